@@ -50,13 +50,15 @@ class Process:
         return (self.directory / "server.log").read_text(errors="replace")
 
     def spawn(self, *command: str | Path) -> None:
-        self._child = subprocess.Popen(
-            ["/bin/sh", "-c", _LAUNCH, "redlatch-server", *command],
-            cwd=self.directory,
-            stdin=subprocess.DEVNULL,
-            stdout=self._lifeline,
-            start_new_session=True,
-        )
+        # A copy, because gevent's Popen runs the fork hook that closes the original.
+        with open(os.dup(self._lifeline.fileno()), "wb") as lifeline:
+            self._child = subprocess.Popen(
+                ["/bin/sh", "-c", _LAUNCH, "redlatch-server", *command],
+                cwd=self.directory,
+                stdin=subprocess.DEVNULL,
+                stdout=lifeline,
+                start_new_session=True,
+            )
         self.pid = self._child.pid
 
     def kill(self) -> None:
