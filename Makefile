@@ -7,12 +7,13 @@ demo: .venv/demo-ready
 	$(BIN)/redlatch demo
 
 test: lint
-	$(BIN)/pytest -q -n 6
+	$(BIN)/pytest -q -n 6 -m "not extended"
 
 lint: .venv/test-ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports --no-logo
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -109,9 +109,7 @@ assert server.redis().ping()
 def test_ends_with_its_parent_and_no_sooner(ending):
     script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler){PARENT}"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(
-        [sys.executable, "-c", script], text=True, start_new_session=True, **pipes
-    ) as parent:
+    with subprocess.Popen([sys.executable, "-c", script], text=True, start_new_session=True, **pipes) as parent:
         port, directory = parent.stdout.readline().strip().split(maxsplit=1)
         assert listening(int(port))
         if ending:

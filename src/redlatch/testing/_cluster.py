@@ -105,9 +105,7 @@ class Cluster(Deployment):
         primaries = self.servers[:_SHARDS]
         follows = dict(zip(self.servers[_SHARDS:], itertools.cycle(primaries)))
         for index, node in enumerate(primaries):
-            node._call(
-                "CLUSTER", "ADDSLOTS", *range(SLOTS * index // _SHARDS, SLOTS * (index + 1) // _SHARDS)
-            )
+            node._call("CLUSTER", "ADDSLOTS", *range(SLOTS * index // _SHARDS, SLOTS * (index + 1) // _SHARDS))
         # Distinct epochs leave no collisions to settle, which could undo an early slot move.
         for epoch, node in enumerate(self.servers, 1):
             node._call("CLUSTER", "SET-CONFIG-EPOCH", epoch)
@@ -120,9 +118,7 @@ class Cluster(Deployment):
             node._call("CLUSTER", "MEET", peer.host, peer.port)
         for primary in primaries:
             await_replicas(primary, [node for node in follows if follows[node] is primary])
-        roles = {
-            name: self._ids[follows[node]] if node in follows else None for node, name in self._ids.items()
-        }
+        roles = {name: self._ids[follows[node]] if node in follows else None for node, name in self._ids.items()}
         for node in self.servers:
             _await_formed(node, roles)
 

@@ -1,0 +1,302 @@
+"""The parts of the public classes that do no I/O, and so are the same on both faces."""
+
+import fnmatch
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack
+
+from .._core.countdown import Gate
+from .._core.engine import Engine
+from .._core.hold import Hold, describe
+from .._core.options import Duration, Spec, lock_name, lock_names, refuse_unknown, seconds, whole
+from .._core.recipes import Candidacy
+from .._runtime.owner import current_owner
+from .._store.store import PERMIT, READ, Share, Store
+from ..errors import LockBusy, LockNotOwned
+from ..records import Event, Status
+from .blocks import always, entering
+from .wiring import Wiring
+
+LockT = TypeVar("LockT")
+CountdownT = TypeVar("CountdownT")
+LeaderT = TypeVar("LeaderT")
+
+# Lost leases that a lock object remembers, to answer a late release with LockLost.
+REMEMBERED = 64
+
+
+class LeaderOptions(TypedDict, total=False):
+    ttl: Duration | None
+    max_hold: Duration | None
+    on_lost: Callable[[Any], object] | None
+
+
+class LockOptions(LeaderOptions, total=False):
+    wait: Duration | None
+    renew: bool
+    min_hold: Duration | None
+
+
+class BaseLease:
+    __slots__ = ("_hold",)
+
+    def __init__(self, hold: Hold) -> None:
+        self._hold = hold
+
+    @property
+    def name(self) -> str:
+        """The lock's name. For a multi-lock, the first in sorted order."""
+        return self._hold.names[0]
+
+    @property
+    def token(self) -> int:
+        """The fencing token: above that of every earlier grant of `name`."""
+        return self._hold.claims[0].token
+
+    @property
+    def id(self) -> str:
+        """Unique to the grant: its `Holder.id`, and for an exclusive lock the value of the lock's key."""
+        return self._hold.claims[0].id.decode()
+
+    @property
+    def tokens(self) -> dict[str, int]:
+        """The token of each name."""
+        return {claim.name: claim.token for claim in self._hold.claims}
+
+    @property
+    def valid(self) -> bool:
+        """Whether no rival can have the lock at this moment. Local: it costs no request."""
+        return self._hold.remaining > 0
+
+    @property
+    def remaining(self) -> float:
+        """For how many seconds `valid` stays true if Redis is never heard from again."""
+        return self._hold.remaining
+
+    def __repr__(self) -> str:
+        hold = self._hold
+        state = "lost" if hold.lost else "released" if hold.released else "held"
+        return f"<Lease {hold.label} token={self.token} {state}>"
+
+
+class BaseLock:
+    __slots__ = ("__weakref__", "_holds", "_names", "_spec", "_wiring")
+
+    def __init__(self, wiring: Wiring, names: tuple[str, ...], spec: Spec) -> None:
+        self._wiring = wiring
+        self._names = names
+        self._spec = spec
+        self._holds: dict[Hold, None] = {}
+
+    @property
+    def name(self) -> str:
+        """For a multi-lock, the first name in sorted order."""
+        return self._names[0]
+
+    def owned(self) -> bool:
+        """Whether the calling thread or task has a valid lease on this lock. It costs no request."""
+        hold = self._own_hold()
+        return hold is not None and hold.remaining > 0
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._spec.kind} {describe(self._names)}>"
+
+    def _block_hold(self) -> Hold:
+        hold, entering.hold = entering.hold, None
+        if (
+            hold is None
+            or hold.names is not self._names
+            or hold.spec is not self._spec
+            or not (hold.exit and hold.exit())
+        ):
+            hold = Hold(self._names, self._spec)
+            hold.exit = always
+        return hold
+
+    def _begin(self, engine: Engine, hold: Hold, lease: object) -> None:
+        spec = self._spec
+        if spec.kind in ("read", "semaphore"):
+            engine.require(spec.kind)
+        hold.engine = engine
+        hold.owner = current_owner()
+        if spec.on_lost is not None:
+            hold.lease = lease
+
+    def _remember(self, hold: Hold) -> None:
+        """For `release()`, and for an exit that no `with` statement makes."""
+        holds = self._holds
+        if len(holds) >= REMEMBERED:
+            for old in list(holds):
+                if old.released or (old.lost and old.exit is None):
+                    holds.pop(old, None)
+        holds[hold] = None
+
+    def _own_hold(self) -> Hold | None:
+        owner, mode = current_owner(), self._spec.share.mode
+        for engine in self._wiring.own_engines():
+            for hold in reversed(engine.owned.get((owner, self._names[0]), ())):
+                if hold.spec.share.mode == mode and hold.names == self._names and not hold.released:
+                    return hold
+        return next((hold for hold in reversed(list(self._holds)) if hold.owner is owner and not hold.released), None)
+
+    def _hold_to_release(self) -> Hold:
+        hold = self._own_hold()
+        if hold is None:
+            raise LockNotOwned(
+                f"this thread or task does not hold {describe(self._names)}; "
+                "to release from elsewhere, call release() on the lease"
+            )
+        self._holds.pop(hold, None)
+        return hold
+
+    def _hold_to_leave(self) -> Hold:
+        entering.hold = None
+        blocks, owner = [hold for hold in list(self._holds) if hold.exit is always], current_owner()
+        own = [hold for hold in blocks if hold.owner is owner] or blocks
+        if not own:
+            return self._hold_to_release()
+        if own is blocks and len(blocks) > 1:
+            raise LockNotOwned(f"{self!r} was entered by several others: use a lock object per ExitStack")
+        self._holds.pop(own[-1], None)
+        return own[-1]
+
+    def _busy(self) -> LockBusy:
+        return LockBusy(f"{describe(self._names)} was held by someone else for the whole wait of {self._spec.wait:g} s")
+
+    async def _is_locked(self, store: Store) -> bool:
+        share = self._spec.share
+        for name in self._names:
+            exclusive, used = await store.load(name)
+            if used if share.mode == READ else exclusive or used + share.weight > share.limit:
+                return True
+        return False
+
+
+class ReadWriteLock(Generic[LockT]):
+    """Many readers or one writer, in order of arrival. A writer may also read; a reader may not write."""
+
+    __slots__ = ("read", "write")
+
+    def __init__(self, read: LockT, write: LockT) -> None:
+        self.read = read
+        self.write = write
+
+
+class BaseCountdown:
+    def __init__(self, wiring: Wiring, gate: Gate) -> None:
+        self._wiring = wiring
+        self._gate = gate
+
+    def __repr__(self) -> str:
+        return f"<Countdown {self._gate.name!r} from {self._gate.count}>"
+
+
+class BaseLeader:
+    def __init__(self, wiring: Wiring, candidacy: Candidacy) -> None:
+        self._wiring = wiring
+        self._candidacy = candidacy
+
+    def __repr__(self) -> str:
+        return f"<Leader {self._candidacy.name!r}>"
+
+
+class BaseClient(Generic[LockT, CountdownT, LeaderT]):
+    _lock_class: ClassVar[Any]
+    _countdown_class: ClassVar[Any]
+    _leader_class: ClassVar[Any]
+
+    def __init__(self, wiring: Wiring) -> None:
+        self._wiring = wiring
+        self._plain = Spec("lock", Share(), False, wiring.ttl)
+        self._reentrant = Spec("rlock", Share(), True, wiring.ttl)
+        self._read = Spec("read", Share(READ), True, wiring.ttl)
+        self._write = Spec("write", Share(), True, wiring.ttl)
+        self._multi = Spec("multi", Share(), False, wiring.ttl)
+
+    def _new(self, names: tuple[str, ...], spec: Spec, options: Mapping[str, Any]) -> LockT:
+        lock: LockT = self._lock_class(self._wiring, names, self._with(spec, options) if options else spec)
+        return lock
+
+    def _with(self, spec: Spec, options: Mapping[str, Any]) -> Spec:
+        return spec.with_options(options)
+
+    def lock(self, name: str, **options: Unpack[LockOptions]) -> LockT:
+        """An exclusive lock. Like `threading.Lock`, it is not reentrant, and threads and tasks may share it.
+
+        ttl: how long a dead holder blocks others. The client's by default.
+        wait: how long `with` and `acquire` wait. No limit by default.
+        renew: False makes a fixed lease, which ends after `ttl`.
+        min_hold: the name stays taken this long after the grant, even if it is released sooner.
+        max_hold: the lease is lost this long after the grant.
+        on_lost: called with the lease if it is lost.
+        """
+        return self._new((lock_name(name),), self._plain, options)
+
+    def rlock(self, name: str, **options: Unpack[LockOptions]) -> LockT:
+        """An exclusive lock that its owner, the running task or else the thread, may take again."""
+        return self._new((lock_name(name),), self._reentrant, options)
+
+    def rwlock(self, name: str, **options: Unpack[LockOptions]) -> ReadWriteLock[LockT]:
+        """A pair of reentrant locks, `.read` and `.write`. `lock(name)` counts as a writer."""
+        names = (lock_name(name),)
+        return ReadWriteLock(self._new(names, self._read, options), self._new(names, self._write, options))
+
+    def semaphore(self, name: str, limit: int, *, permits: int = 1, **options: Unpack[LockOptions]) -> LockT:
+        """A lock that takes `permits` of `limit`. Each request is admitted by the limit that it names."""
+        share = Share(PERMIT, whole("permits", permits, most=whole("limit", limit)), limit)
+        return self._new((lock_name(name),), Spec("semaphore", share, False, self._wiring.ttl), options)
+
+    def multi(self, names: Iterable[str], **options: Unpack[LockOptions]) -> LockT:
+        """An exclusive lock on all of the names or none. It cannot deadlock with another."""
+        return self._new(lock_names(names), self._multi, options)
+
+    def countdown(
+        self, name: str, count: int, *, ttl: Duration = 24 * 3600, keep: Duration = 3600, **unknown: None
+    ) -> CountdownT:
+        """A gate that opens after `count` calls of `count_down`, and stays open for `keep`.
+
+        Unfinished, it lasts for `ttl` after the last count, or for as long as someone waits.
+        """
+        refuse_unknown(unknown)
+        times = seconds("ttl", ttl), seconds("keep", keep), self._wiring.ttl
+        countdown: CountdownT = self._countdown_class(
+            self._wiring, Gate(lock_name(name), whole("count", count, 0), *times)
+        )
+        return countdown
+
+    def leader(self, name: str, **options: Unpack[LeaderOptions]) -> LeaderT:
+        """A candidate in the election for `name`."""
+        refuse_unknown(options.keys() - LeaderOptions.__annotations__.keys())
+        leader: LeaderT = self._leader_class(self._wiring, Candidacy(lock_name(name), self._with(self._plain, options)))
+        return leader
+
+    def add_listener(self, listener: Callable[[Event], object]) -> None:
+        """Have `listener` called with each Event. If it raises, that is logged and the lock is unharmed."""
+        if not callable(listener):
+            raise TypeError(f"a listener is a function that takes an Event, not {listener!r}")
+        self._wiring.listeners.append(listener)
+
+    def remove_listener(self, listener: Callable[[Event], object]) -> None:
+        """Undo `add_listener`."""
+        self._wiring.listeners.remove(listener)
+
+    def _guard_spec(self, template: str, skip: bool, options: Mapping[str, Any]) -> Spec:
+        if callable(template):
+            raise TypeError('guarded() needs a name, as in @locks.guarded("invoice:{order_id}")')
+        spec = self._with(self._plain, options)
+        return replace(spec, wait=0.0) if skip and options.get("wait") is None else spec
+
+    def __repr__(self) -> str:
+        where = ", ".join(target.label for target in self._wiring.targets or ()) or "from the environment"
+        return f"<redlatch client {where} prefix={self._wiring.prefix!r}>"
+
+
+async def matching(store: Store, pattern: str) -> list[Status]:
+    matches = re.compile(fnmatch.translate(lock_name(pattern))).match
+    statuses = await store.statuses(re.split(r"[*?\[]", pattern)[0])
+    return sorted((status for status in statuses if matches(status.name)), key=lambda status: status.name)
+
+
+def checked_token(token: int | None) -> int | None:
+    return None if token is None else whole("token", token, most=2**63 - 1)

@@ -1,0 +1,151 @@
+"""Building a client's engines, and what happens to them at a fork and at exit."""
+
+import asyncio
+import atexit
+import os
+import weakref
+from collections.abc import Awaitable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from .._core.engine import Engine, Listener
+from .._core.options import grace_period, seconds, whole
+from .._runtime.loops import LoopReactor
+from .._runtime.reactor import Reactor
+from .._runtime.signal import Steps
+from .._runtime.threads import ThreadReactor
+from .._store.choice import build_store
+from .._store.keys import Ids
+from .._store.store import Context
+from .._transport.targets import Target, parse_targets
+from ..errors import LockError, LockUnavailable
+
+T = TypeVar("T")
+
+MAX_PREFIX = 256
+SHORTEST_PATIENCE, LONGEST_PATIENCE = 1.0, 2.5
+INTEROPS = (None, "python-redis-lock", "redisson")
+
+_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+
+
+class Wiring:
+    """A client's settings. What they leave to the environment is read whenever an engine is built."""
+
+    def __init__(
+        self,
+        target: object,
+        prefix: str,
+        ttl: object,
+        grace: object,
+        replicas: int,
+        interop: str | None,
+        awaits: bool,
+    ) -> None:
+        if not isinstance(prefix, str):
+            raise TypeError(f"prefix must be a str, not {type(prefix).__name__}")
+        if len(prefix) > MAX_PREFIX:
+            raise ValueError(f"prefix can have at most {MAX_PREFIX} characters, not {len(prefix)}")
+        if interop not in INTEROPS:
+            raise ValueError(f'interop must be "python-redis-lock" or "redisson", not {interop!r}')
+        self.prefix = prefix
+        self.ttl = seconds("ttl", ttl)
+        self.targets = None if target is None else parse_targets(target, awaits)
+        self.listeners: list[Listener] = []
+        self.engines: list[Engine] = []
+        self._grace = None if grace is None else grace_period(grace)
+        self._replicas = whole("replicas", replicas, least=0, most=100)
+        self._interop = interop
+
+    def thread_engine(self) -> Engine:
+        engines = self.engines
+        if not engines or engines[0].pid != os.getpid():
+            self._forget_parents()
+            # Racing threads all use the first one. The others have done no I/O and are never started.
+            engines.append(self._build(ThreadReactor()))
+            del engines[1:]
+        return engines[0]
+
+    def loop_engine(self) -> Engine:
+        """The running loop's engine. One whose loop has been closed moves over, with its leases."""
+        loop, pid = asyncio.get_running_loop(), os.getpid()
+        for engine in self.engines:
+            if engine.reactor.loop is loop and engine.pid == pid:
+                return engine
+        self._forget_parents()
+        for engine in list(self.engines):
+            if engine.reactor.move_to(loop):
+                return engine
+        engine = self._build(LoopReactor())
+        self.engines.append(engine)
+        return engine
+
+    def own_engines(self) -> list[Engine]:
+        return [engine for engine in self.engines if engine.pid == os.getpid()]
+
+    def retire(self, engine: Engine) -> None:
+        """After `close`, the next use starts afresh and reads the environment again."""
+        with suppress(ValueError):
+            self.engines.remove(engine)
+
+    def _forget_parents(self) -> None:
+        for engine in list(self.engines):
+            if engine.pid != os.getpid():
+                self.retire(engine)
+
+    def _build(self, reactor: Reactor) -> Engine:
+        grace = grace_period(None) if self._grace is None else self._grace
+        patience = min(max(min(self.ttl, grace or self.ttl) / 4, SHORTEST_PATIENCE), LONGEST_PATIENCE)
+        context = Context(reactor, Ids(self.prefix), self.prefix, grace, self._replicas, patience)
+        store = build_store(self.targets or _targets_from_environment(), context, self._interop)
+        engine = Engine(store, context, self.listeners, weakref.ref(self))
+        _engines.add(engine)
+        return engine
+
+
+def _targets_from_environment() -> list[Target]:
+    for variable in ("REDLATCH_URL", "REDIS_URL"):
+        if urls := os.environ.get(variable, "").strip():
+            try:
+                return parse_targets(urls, awaits=False)
+            except ValueError as error:
+                raise ValueError(f"{variable}: {error}") from None
+    raise LockUnavailable("no Redis was named: pass a URL to connect(), or set REDLATCH_URL or REDIS_URL")
+
+
+def on_own_loop(engine: Engine, steps: Steps[T]) -> Awaitable[T]:
+    """Run steps where the engine lives, which is the running loop unless a lease was handed across threads."""
+    reactor, loop = engine.reactor, asyncio.get_running_loop()
+    if reactor.loop is loop or reactor.move_to(loop):
+        running: Awaitable[T] = reactor.run(steps)
+        return running
+    if reactor.loop.is_running():
+        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(reactor.run(steps), reactor.loop))
+    steps.close()
+    raise LockError("this lease belongs to an event loop that is stopped but not closed")
+
+
+def _after_fork() -> None:
+    for engine in list(_engines):
+        # Else the child would keep a dead parent's subscriptions, and so its places in queues, alive.
+        engine.store.forget()
+    _engines.clear()
+
+
+async def _close_on_new_loop(engine: Engine) -> Any:
+    return await on_own_loop(engine, engine.close(exiting=True))
+
+
+def _at_exit() -> None:
+    for engine in list(_engines):
+        if engine.pid != os.getpid() or not engine.watchdog.active:
+            continue
+        if isinstance(engine.reactor, ThreadReactor):
+            engine.reactor.run(engine.close(exiting=True))
+        elif engine.reactor.loop.is_closed():
+            asyncio.run(_close_on_new_loop(engine))
+
+
+os.register_at_fork(after_in_child=_after_fork)
+# Registered on import, so that the handlers of a program that uses locks run before it.
+atexit.register(_at_exit)

@@ -1,0 +1,1 @@
+"""Leases, waiting, renewal and recipes. No sockets, threads or event loops."""

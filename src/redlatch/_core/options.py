@@ -1,0 +1,155 @@
+"""Checking arguments, and the limits on them."""
+
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Real
+from typing import Any
+
+from .._runtime.clock import NEVER
+from .._store.store import Share
+
+Duration = float | timedelta
+
+MAX_NAME = 1024
+MAX_NAMES = 100_000
+MAX_COUNT = 1_000_000_000
+SHORTEST = 0.05
+LONGEST = 365 * 24 * 3600.0
+DEFAULT_GRACE = 10.0
+LOCK_OPTIONS = frozenset({"ttl", "wait", "renew", "min_hold", "max_hold", "on_lost"})
+
+
+@dataclass(slots=True)
+class Spec:
+    """Everything about a lock but its name. Never changed once made."""
+
+    kind: str
+    share: Share
+    reentrant: bool
+    ttl: float
+    wait: float = NEVER
+    renew: bool = True
+    min_hold: float = 0.0
+    max_hold: float = NEVER
+    on_lost: Callable[[Any], object] | None = None
+    outlasts_outages: bool = False
+
+    def with_options(self, options: Mapping[str, Any]) -> "Spec":
+        if not options.keys() <= LOCK_OPTIONS:
+            refuse_unknown(options.keys() - LOCK_OPTIONS)
+        get = options.get
+        ttl, min_hold, max_hold, on_lost = get("ttl"), get("min_hold"), get("max_hold"), get("on_lost")
+        renew = get("renew", True)
+        if type(renew) is not bool:
+            raise TypeError(f"renew must be True or False, not {renew!r}")
+        if on_lost is not None and not callable(on_lost):
+            raise TypeError(f"on_lost must be a function that takes the lease, not {on_lost!r}")
+        spec = Spec(
+            self.kind,
+            self.share,
+            self.reentrant,
+            self.ttl if ttl is None else seconds("ttl", ttl),
+            waiting_time("wait", get("wait")),
+            renew,
+            0.0 if min_hold is None else seconds("min_hold", min_hold, shortest=0),
+            NEVER if max_hold is None else seconds("max_hold", max_hold),
+            on_lost,
+        )
+        if spec.min_hold > spec.max_hold:
+            raise ValueError(f"min_hold ({spec.min_hold:g} s) is longer than max_hold ({spec.max_hold:g} s)")
+        return spec
+
+
+def refuse_unknown(options: Iterable[str]) -> None:
+    for option in sorted(options):
+        if option in ("timeout", "blocking_timeout"):
+            raise TypeError(
+                f"{option}= is not an option: use ttl= for how long a dead holder blocks others, "
+                "and wait= for how long to wait"
+            )
+        raise TypeError(f"{option}= is not an option")
+
+
+def _number(option: str, value: object) -> float:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, bool) or not isinstance(value, int | float | Real):
+        raise TypeError(f"{option} must be seconds or a timedelta, not {value!r}")
+    try:
+        return float(value)
+    except OverflowError:
+        return math.inf
+
+
+def seconds(option: str, value: object, shortest: float = SHORTEST) -> float:
+    number = _number(option, value)
+    if not shortest <= number <= LONGEST:
+        raise ValueError(f"{option} must be between {shortest:g} seconds and a year, not {value!r}")
+    return number
+
+
+def waiting_time(option: str, value: object) -> float:
+    if value is None:
+        return NEVER
+    number = _number(option, value)
+    if number == -1 or number > LONGEST:
+        return NEVER
+    if not number >= 0:
+        raise ValueError(f"{option} must be 0 or more seconds, or -1 for no limit, not {value!r}")
+    return number
+
+
+def wait_for(spec: Spec, blocking: bool, timeout: object) -> float:
+    """The wait that the arguments of `acquire` ask for."""
+    if blocking is True:
+        return spec.wait if timeout is None else waiting_time("timeout", timeout)
+    if blocking is not False:
+        raise TypeError(f"blocking must be True or False, not {blocking!r}; to limit the wait, pass timeout=")
+    if timeout is not None and timeout not in (-1, 0):
+        raise ValueError("a timeout makes no sense with blocking=False")
+    return 0.0
+
+
+def grace_period(value: object) -> float:
+    """None reads REDLATCH_GRACE."""
+    option = "grace"
+    if value is None:
+        option, text = "REDLATCH_GRACE", os.environ.get("REDLATCH_GRACE", "").strip()
+        try:
+            value = float(text.removesuffix("s")) if text else DEFAULT_GRACE
+        except ValueError:
+            raise ValueError(f"REDLATCH_GRACE must be a number of seconds, not {text!r}") from None
+    return 0.0 if _number(option, value) == 0 else seconds(option, value)
+
+
+def whole(option: str, value: object, least: int = 1, most: int = MAX_COUNT) -> int:
+    if isinstance(value, bool) or not isinstance(value, int):
+        raise TypeError(f"{option} must be a whole number, not {value!r}")
+    if not least <= value <= most:
+        raise ValueError(f"{option} must be between {least} and {most:,}, not {value}")
+    return value
+
+
+def lock_name(name: object) -> str:
+    if not isinstance(name, str):
+        raise TypeError(f"a lock's name must be a str, not {type(name).__name__}")
+    if not 0 < len(name) <= MAX_NAME:
+        raise ValueError(f"a lock's name must have 1 to {MAX_NAME} characters, not {len(name)}")
+    return name
+
+
+def lock_names(names: Iterable[str]) -> tuple[str, ...]:
+    """Sorted: taking names in one order everywhere is what rules out deadlock."""
+    if isinstance(names, str | bytes):
+        raise TypeError("multi() takes a list of names, not one string")
+    distinct = set()
+    for position, name in enumerate(names):
+        if position == MAX_NAMES:
+            raise ValueError(f"multi() takes at most {MAX_NAMES:,} names")
+        distinct.add(lock_name(name))
+    if not distinct:
+        raise ValueError("multi() needs at least one name")
+    return tuple(sorted(distinct))

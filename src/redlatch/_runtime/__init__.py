@@ -1,0 +1,1 @@
+"""Time, waiting and background work: once for threads, once for asyncio."""

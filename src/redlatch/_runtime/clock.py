@@ -1,0 +1,11 @@
+"""The clock that validity is measured on."""
+
+import math
+import time
+from collections.abc import Callable
+from functools import partial
+
+NEVER = math.inf
+
+# time.monotonic() stands still while a machine is suspended, and Redis does not.
+now: Callable[[], float] = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

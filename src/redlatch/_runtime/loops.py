@@ -1,0 +1,146 @@
+"""The reactor of the asyncio face. It uses callbacks and no tasks, so it can move to the next loop."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from .clock import NEVER, now
+from .reactor import Reactor, Stream, log, shielded
+from .signal import Steps
+
+T = TypeVar("T")
+
+
+class LoopReactor(Reactor):
+    def __init__(self) -> None:
+        super().__init__()
+        self.loop = asyncio.get_running_loop()
+        self._moving = threading.Lock()
+        self._streams: set[Stream] = set()
+        self._timer: asyncio.TimerHandle | None = None
+        self._callbacks: set[asyncio.Task[None]] = set()
+        self._arrivals: list[Callable[[], object]] = []
+
+    def move_to(self, loop: asyncio.AbstractEventLoop) -> bool:
+        """Carry on in a running loop, if the last one has been closed."""
+        with self._moving:
+            if not self.loop.is_closed():
+                return False
+            self.loop = loop
+        for stream in list(self._streams):
+            self.watch(stream)
+            self._write(stream)
+        self._arm(self._next_timer())
+        self._take_arrivals()
+        return True
+
+    async def run(self, steps: Steps[T]) -> T:
+        """Drive a coroutine to its end in the caller's task. Cancelling closes it where it waits."""
+        try:
+            while True:
+                signal = steps.send(None)
+                future = self.loop.create_future()
+                signal.waker = wake = partial(_wake, future)
+                if signal.deadline == NEVER:
+                    await future
+                    continue
+                timer = self.loop.call_later(signal.deadline - now(), wake)
+                try:
+                    await future
+                finally:
+                    timer.cancel()
+        except StopIteration as stop:
+            result: T = stop.value
+            return result
+        except BaseException:
+            steps.close()
+            raise
+
+    def _arm(self, when: float) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if when != NEVER and not self.loop.is_closed():
+            self._timer = self.loop.call_later(when - now(), self._on_timer, context=contextvars.Context())
+
+    def _on_timer(self) -> None:
+        self._run_timers()
+        self._arm(self._next_timer())
+
+    def _deliver(self, done: Callable[[Any], object], result: object) -> None:
+        self._arrivals.append(partial(done, result))
+        with suppress(RuntimeError):  # the loop is closed, and the next one takes the arrival
+            self.loop.call_soon_threadsafe(self._take_arrivals, context=contextvars.Context())
+
+    def _take_arrivals(self) -> None:
+        while self._arrivals:
+            self._arrivals.pop(0)()
+
+    def watch(self, stream: Stream) -> None:
+        self._streams.add(stream)
+        self.loop.add_reader(stream.sock.fileno(), self._read, stream)
+
+    def unwatch(self, stream: Stream) -> None:
+        self._streams.discard(stream)
+        if not self.loop.is_closed():
+            self.loop.remove_reader(stream.sock.fileno())
+            self.loop.remove_writer(stream.sock.fileno())
+        stream.dispose()
+
+    def flush(self, stream: Stream) -> None:
+        # A lone request goes at once. Behind others, it waits for the rest of this turn of the loop.
+        if not stream.expecting:
+            self._write(stream)
+        elif not self.loop.is_closed():
+            self.loop.call_soon(self._write, stream)
+
+    def _read(self, stream: Stream) -> None:
+        try:
+            if (data := stream.read()) is not None:
+                stream.received(data)
+        except BaseException:
+            stream.close("interrupted")
+            raise
+
+    def _write(self, stream: Stream) -> None:
+        try:
+            stream.stage()
+            stream.write()
+        except BaseException:
+            stream.close("interrupted")
+            raise
+        if stream.unsent:
+            self.loop.add_writer(stream.sock.fileno(), self._write_more, stream)
+
+    def _write_more(self, stream: Stream) -> None:
+        self.loop.remove_writer(stream.sock.fileno())
+        self._write(stream)
+
+    def report(self, callback: Callable[..., object], argument: object) -> None:
+        result = shielded(callback, argument)
+        if inspect.isawaitable(result):
+            task = self.loop.create_task(_finish(callback, result))
+            self._callbacks.add(task)
+            task.add_done_callback(self._callbacks.discard)
+
+    def notify(self, callback: Callable[..., object], argument: object) -> None:
+        self.loop.call_soon(self.report, callback, argument)
+
+    def resolve(self, coroutine: Coroutine[Any, Any, Any], timeout: float) -> Any:
+        return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(timeout)
+
+
+def _wake(future: asyncio.Future[None]) -> None:
+    if not future.done():
+        future.set_result(None)
+
+
+async def _finish(callback: object, result: Awaitable[object]) -> None:
+    try:
+        await result
+    except Exception:
+        log.exception("%r raised", callback)

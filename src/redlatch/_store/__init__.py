@@ -1,0 +1,1 @@
+"""What a lock operation is on Redis: keys, eras and scripts. A quorum is a store of stores."""

@@ -1,0 +1,284 @@
+"""One request's votes on the nodes of a quorum."""
+
+import random
+from collections.abc import Callable
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from .._runtime.clock import NEVER, now
+from .._transport.call import Failure
+from .store import Request
+
+if TYPE_CHECKING:
+    from .quorum import Member, Quorum
+
+SHORTEST_PAUSE = 0.005
+TRIES_AFTER_SPLIT = 4
+
+
+class Verdict(Enum):
+    PENDING = auto()
+    YES = auto()
+    NO = auto()
+    DOWN = auto()
+
+
+PENDING, YES, NO, DOWN = Verdict
+
+
+class Vote(Request):
+    """The request as one node sees it."""
+
+    __slots__ = ("ballot", "failure", "member", "opens", "retry_at", "sent", "verdict")
+
+    def __init__(self, ballot: "Ballot", member: "Member") -> None:
+        request = ballot.request
+        super().__init__(request.name, request.share, request.term, request.beat)
+        self.id, self.ticket, self.under = request.id, request.ticket, request.under
+        self.ballot: Ballot | None = ballot
+        self.member = member
+        self.verdict = PENDING
+        self.failure: Failure | None = None
+        self.sent = self.retry_at = self.opens = 0.0
+
+    def _cast(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+        if self.ballot is not None:
+            self.ballot.recount()
+
+    def granted(self, token: int, sent: float, vouched: float) -> None:
+        ballot = self.ballot
+        if ballot is not None and ballot.won:
+            # A grant that came after a lapse does not show that the lease is unbroken.
+            if now() >= ballot.request.valid_until:
+                self.era = b"0"
+            return
+        self.token, self.sent = token, sent
+        self._cast(YES)
+
+    def busy(self, retry: float, recovering: float) -> None:
+        self.retry_at = now() + retry
+        self.opens = now() + recovering if recovering else 0.0
+        if self.ballot is not None and not self.ballot.won:
+            self._cast(NO)
+
+    def confirmed(self, sent: float, vouched: float) -> None:
+        self.sent = sent
+        self._cast(YES)
+
+    def revoked(self, reason: str) -> None:
+        if self.verdict is YES:
+            self.prodded()
+        self.retry_at = 0.0
+        self._cast(NO)
+
+    def failed(self, failure: Failure) -> None:
+        self.failure = failure
+        if not failure.lasting:
+            self.member.failure = failure
+        self._cast(DOWN)
+
+    def prodded(self) -> None:
+        if self.ballot is not None:
+            self.ballot.request.prodded()
+
+
+class Ballot:
+    """Each node queues and hands over on its own, and whoever has a majority holds the name."""
+
+    __slots__ = (
+        "count",
+        "most_yielded",
+        "pause",
+        "quorum",
+        "reported",
+        "request",
+        "splits",
+        "started",
+        "timed",
+        "votes",
+        "won",
+    )
+
+    def __init__(self, quorum: "Quorum", request: Request) -> None:
+        self.quorum = quorum
+        self.request = request
+        self.won = False
+        self.count: Callable[[], None] | None = None
+        self.splits = self.most_yielded = 0
+        self.pause = self.started = 0.0
+        self.reported = self.timed = False
+        self.votes: list[Vote] = []
+        self._fresh_votes()
+
+    def _fresh_votes(self) -> None:
+        # A released id is never used again, for its release may still be on its way.
+        self.request.id = self.quorum.new_id()
+        self.votes = [Vote(self, member) for member in self.quorum.members]
+
+    def withdraw(self) -> list[Vote]:
+        """End the ballot, and give the votes that need a release."""
+        self.count = None
+        for vote in self.votes:
+            vote.ballot, vote.keep_until = None, self.request.keep_until
+        return [vote for vote in self.votes if vote.place is not None]
+
+    def begin_asking(self) -> list[Vote]:
+        self.count, self.won, self.reported, self.started = self._count_grants, False, False, now()
+        return self._begin()
+
+    def begin_renewing(self, token: int, count: Callable[[], None] | None = None) -> list[Vote]:
+        self.count = count or self._count_renewals
+        for vote in self.votes:
+            vote.token, vote.valid_until = token, self.request.valid_until
+        return self._begin()
+
+    def _begin(self) -> list[Vote]:
+        usable, called = self.quorum.usable(), []
+        for vote in self.votes:
+            vote.term = self.request.term
+            if vote.member in usable or (self.won and vote.reached):
+                vote.verdict = PENDING
+                called.append(vote)
+            else:
+                vote.verdict, vote.failure = DOWN, vote.member.failure
+        return called
+
+    def recount(self) -> None:
+        if self.count is not None:
+            self.count()
+
+    def _with(self, verdict: Verdict) -> list[Vote]:
+        return [vote for vote in self.votes if vote.verdict is verdict]
+
+    def _count_grants(self) -> None:
+        majority, granted = self.quorum.majority, self._with(YES)
+        if len(granted) >= majority:
+            self._win(granted)
+            return
+        pending, refused = self._with(PENDING), self._with(NO)
+        if len(granted) + len(pending) + len(refused) < majority:
+            self._give_up()
+        elif len(granted) + len(pending) >= majority and len(granted) + len(refused) < majority:
+            return
+        elif self.request.beat:
+            self._wait(granted, refused, len(pending))
+        elif pending:
+            self._later(self._stop_counting_on_stragglers)
+        elif granted and self.splits < TRIES_AFTER_SPLIT and not self._recovering():
+            # Simultaneous tries may have split the nodes, leaving the name with nobody.
+            self.splits += 1
+            self.count = None
+            self._release_and_retry_later()
+        else:
+            self._report_busy(refused)
+
+    def _win(self, granted: list[Vote]) -> None:
+        self.won = True
+        token = max(vote.token for vote in granted)
+        agreed = [vote for vote in granted if vote.token == token]
+        if len(agreed) >= self.quorum.majority:
+            self.count = None
+            self.request.granted(token, min(vote.sent for vote in agreed), NEVER)
+            return
+
+        # A token is safe to use only once a majority's counters have reached it: one more round trip.
+        def count() -> None:
+            if (sent := self._confirmed_at()) is not None:
+                self.request.granted(token, sent, NEVER)
+            elif self._hopeless():
+                self._give_up()
+
+        self.quorum.send_renewals(self.begin_renewing(token, count))
+
+    def _confirmed_at(self) -> float | None:
+        confirmed = self._with(YES)
+        if len(confirmed) < self.quorum.majority:
+            return None
+        self.count = None
+        return min(vote.sent for vote in confirmed)
+
+    def _hopeless(self) -> bool:
+        return len(self._with(YES)) + len(self._with(PENDING)) < self.quorum.majority
+
+    def _count_renewals(self) -> None:
+        if (sent := self._confirmed_at()) is not None:
+            self.request.confirmed(sent, NEVER)
+        elif len(self._with(NO)) > len(self.votes) - self.quorum.majority:
+            self.count = None
+            self.request.revoked("a majority of the Redlock nodes no longer have it")
+        elif not self._with(PENDING):
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.count = None
+        down = [vote.failure for vote in self._with(DOWN) if vote.failure]
+        busy = [vote.member.store.label for vote in self._with(NO)]
+        self.request.failed(self.quorum.no_majority(down, busy))
+
+    def _recovering(self) -> float:
+        opens = sorted(vote.opens if vote.verdict is NO else 0.0 for vote in self.votes if vote.verdict is not DOWN)
+        return max(opens[self.quorum.majority - 1] - now(), 0.0)
+
+    def _report_busy(self, refused: list[Vote]) -> None:
+        self.reported = True
+        self.request.busy(max(min(vote.retry_at for vote in refused) - now(), 0.0), self._recovering())
+
+    def _wait(self, granted: list[Vote], refused: list[Vote], pending: int) -> None:
+        if len(granted) + len(refused) >= self.quorum.majority and not self.reported:
+            if pending and len(granted) + pending >= self.quorum.majority:
+                self._later(self._stop_counting_on_stragglers)
+                return
+            self._report_busy(refused)
+        if granted and any(not vote.opens for vote in refused):
+            if len(granted) > self.most_yielded:
+                self.pause = 0.0
+            self._later(self._yield)
+
+    def _later(self, action: Callable[[], None]) -> None:
+        """Act after a few round trips, unless these votes have been settled by then."""
+        if self.timed:
+            return
+        self.timed, votes = True, self.votes
+        pause = self.pause or SHORTEST_PAUSE + 2 * self.quorum.round_trip
+
+        def act() -> None:
+            self.timed = False
+            if self.votes[0].ballot is self and not self.won:
+                (action if self.votes is votes else self.recount)()
+
+        self.quorum.reactor.call_at(now() + pause * random.uniform(1, 2), act)
+
+    def _stop_counting_on_stragglers(self) -> None:
+        if self.count is None:
+            return
+        if len(self._with(YES)) + len(self._with(NO)) >= self.quorum.majority:
+            for vote in self._with(PENDING):
+                vote.verdict, vote.failure = DOWN, Failure(f"Redis at {vote.member.store.label} is slow")
+        self._count_grants()
+
+    def _yield(self) -> None:
+        """Give a minority back and queue again with one ticket everywhere, so that all nodes agree who is first."""
+        granted = len(self._with(YES))
+        if self.count is None or not granted:
+            return
+        self.most_yielded = max(self.most_yielded, granted)
+        self.pause = min(2 * (self.pause or SHORTEST_PAUSE + 2 * self.quorum.round_trip), self.request.beat / 1000)
+        self.request.ticket = min((vote.ticket for vote in self.votes if vote.ticket), default=0)
+        old = self.withdraw()
+        self._fresh_votes()
+        # Asking first keeps a node from passing back and forth between waiters.
+        self.quorum.ask([self.request])
+        self.quorum.send_releases(old)
+
+    def _release_and_retry_later(self) -> None:
+        old = self.withdraw()
+        self._fresh_votes()
+        self.quorum.send_releases(old)
+        votes, pause = self.votes, (SHORTEST_PAUSE + 2 * self.quorum.round_trip) * self.splits
+
+        def retry() -> None:
+            if self.votes is votes and votes[0].ballot is self:
+                self.quorum.ask([self.request])
+
+        self.quorum.reactor.call_at(now() + random.uniform(0, pause), retry)

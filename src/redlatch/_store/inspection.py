@@ -1,0 +1,83 @@
+"""Reading who holds and awaits names."""
+
+from typing import Any
+
+from .._runtime.signal import Signal
+from .._transport.call import checked
+from ..records import Holder, Kind, Mode, Status, Waiter
+from .keys import origin
+from .scripts import INSPECT
+from .shelves import Runner, Shelf
+
+MODES: dict[bytes, Mode] = {b"x": "exclusive", b"s": "read", b"p": "permit", b"g": "countdown"}
+SLOTS = 16384
+SLOTS_AT_ONCE = 2048
+ERA_FIELDS = 8  # what a state record holds when no name is in use
+
+
+class Inspection:
+    def __init__(self, runner: Runner, brand: bytes) -> None:
+        self._runner = runner
+        self._brand = brand
+
+    async def status(self, name: str) -> Status:
+        return self._status(await self._about(name, "name"))
+
+    async def load(self, name: str) -> tuple[bool, int]:
+        exclusive, used = await self._about(name, "load")
+        return bool(exclusive), used
+
+    async def _about(self, name: str, question: str) -> Any:
+        shelf, key = self._runner.locate(name)
+        return checked(await self._runner.run(INSPECT, shelf, [key], question, self._brand))
+
+    async def statuses(self, start: str) -> list[Status]:
+        keys = self._runner.keys
+        pattern = keys.starting_with(start)
+        slots = range(SLOTS) if keys.only_slot is None else [keys.only_slot]
+        found: dict[str, Status] = {}
+
+        def scan(shelf: Shelf, cursor: bytes) -> tuple[Shelf, Signal]:
+            return shelf, self._runner.run(INSPECT, shelf, (), "scan", self._brand, cursor, pattern)
+
+        for first in range(0, len(slots), SLOTS_AT_ONCE):
+            pages = [scan(shelf, b"0") for shelf in await self._in_use(slots[first : first + SLOTS_AT_ONCE])]
+            while pages:
+                shelf, page = pages.pop()
+                cursor, *descriptions = checked(await page)
+                if cursor != b"0":
+                    pages.append(scan(shelf, cursor))
+                found.update((status.name, status) for status in map(self._status, descriptions))
+        return [status for status in found.values() if status.kind != "free"]
+
+    async def _in_use(self, slots: "range | list[int]") -> list[Shelf]:
+        shelves = [self._runner.passing_shelf(slot) for slot in slots]
+        sizes = [self._runner.topology.request("HLEN", shelf.state, slot=shelf.slot) for shelf in shelves]
+        return [shelf for shelf, size in zip(shelves, sizes, strict=True) if checked(await size) > ERA_FIELDS]
+
+    def _status(self, description: list[Any]) -> Status:
+        key, stored_kind, count, left = description[:4]
+        holders, waiters, limit, reads = [], [], count, False
+        for at in range(4, len(description), 7):
+            raw_id, mode, weight, own_limit, token, age, remaining = description[at : at + 7]
+            request_id = raw_id.decode()
+            host, pid = origin(request_id)
+            if token:
+                holders.append(Holder(request_id, host, pid, MODES[mode], weight, age / 1e6, token, remaining / 1e3))
+            else:
+                waiters.append(Waiter(request_id, host, pid, MODES[mode], weight, age / 1e6))
+            reads |= mode == b"s"
+            if mode == b"p":
+                limit = max(limit, own_limit)
+        kind: Kind = "rwlock" if reads and stored_kind == b"lock" else stored_kind.decode()
+        if not (holders or waiters or left >= 0 or kind == "foreign"):
+            kind = "free"
+        name = self._runner.keys.name(key)
+        return Status(
+            name,
+            kind,
+            tuple(holders),
+            tuple(waiters),
+            limit if limit >= 0 else None,
+            left if left >= 0 else None,
+        )

@@ -1,0 +1,101 @@
+"""A slot's records on the server, and running scripts on them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from .._runtime.clock import now
+from .._runtime.signal import Signal
+from .._transport.call import Call, Failure, pack
+from .._transport.link import Link
+from .._transport.topology import Topology
+from .keys import Keys
+from .scripts import Script
+from .store import Request
+
+DEAF = b"-"
+
+
+class Shelf:
+    """One slot of a Cluster, or the whole of any other server."""
+
+    __slots__ = ("channel", "index", "link", "listens", "requests", "resubscribe_at", "slot", "state")
+
+    def __init__(self, keys: Keys, slot: int, client: bytes) -> None:
+        self.slot = slot
+        self.state = keys.own(slot, b"state")
+        self.index = keys.own(slot, b"index")
+        self.channel = b"%b:%b" % (self.state, client)
+        self.requests: dict[bytes, Request] = {}
+        self.listens = DEAF
+        self.link: Link | None = None
+        self.resubscribe_at = 0.0
+
+
+class Runner:
+    """Runs scripts. `on_new_era` must settle the slot's era and then resend or fail the call."""
+
+    def __init__(self, topology: Topology, keys: Keys, client: bytes) -> None:
+        self.topology = topology
+        self.keys = keys
+        self.on_new_era: Callable[[ScriptCall], None]
+        self.shelves: dict[int, Shelf] = {}
+        self._client = client
+
+    def shelf(self, slot: int) -> Shelf:
+        shelf = self.shelves.get(slot)
+        if shelf is None:
+            shelf = self.shelves[slot] = self.passing_shelf(slot)
+        return shelf
+
+    def passing_shelf(self, slot: int) -> Shelf:
+        return Shelf(self.keys, slot, self._client)
+
+    def locate(self, name: str) -> tuple[Shelf, bytes]:
+        key = self.keys.lock(name)
+        return self.shelf(self.keys.slot(key)), key
+
+    def run(self, script: Script, shelf: Shelf, keys: Sequence[bytes], *arguments: Any) -> Signal:
+        """Await it for the reply or a Failure."""
+        signal = Signal()
+        self.topology.send(ScriptCall(self, script, shelf, keys, arguments, lambda _, reply: signal.set(reply)))
+        return signal
+
+
+class ScriptCall(Call):
+    __slots__ = ("done", "requests", "runner", "script", "sent", "serial", "shelf")
+
+    requests: Sequence[Request]
+    serial: int
+
+    def __init__(
+        self,
+        runner: Runner,
+        script: Script,
+        shelf: Shelf,
+        keys: Sequence[bytes],
+        arguments: Sequence[Any],
+        done: Callable[["ScriptCall", Any], object],
+    ) -> None:
+        words = (b"EVALSHA", script.sha, b"%d" % (len(keys) + 2), shelf.state, shelf.index, *keys, *arguments)
+        Call.__init__(self, pack(words), shelf.slot)
+        self.runner = runner
+        self.script = script
+        self.shelf = shelf
+        self.done = done
+        self.sent = now()
+
+    def answer(self, reply: Any) -> None:
+        self.done(self, reply)
+
+    def fail(self, failure: Failure) -> None:
+        if failure.code == "NOSCRIPT":
+            self.payload = self.script.in_full(self.payload)
+            self.resend()
+        elif failure.code == "NEWERA" and self.detours < 8:
+            self.runner.on_new_era(self)
+        else:
+            self.done(self, failure)
+
+    def resend(self) -> None:
+        self.detours += 1
+        self.runner.topology.send(self)

@@ -1,0 +1,1 @@
+"""Getting a command to a primary: one server, Sentinel or Cluster."""

@@ -1,0 +1,29 @@
+"""Which topology a target is."""
+
+from .._runtime.reactor import Reactor
+from .call import Failure
+from .cluster import Cluster
+from .sentinel import Sentinel
+from .targets import Target
+from .topology import Topology
+
+
+def presume(reactor: Reactor, target: Target, patience: float, grace: float) -> Topology:
+    """The topology as far as the target itself tells. A plain address may yet prove to be a Cluster."""
+    if target.sentinels:
+        return Sentinel(reactor, target, patience, grace)
+    if target.seeds:
+        return Cluster(reactor, target, patience, grace)
+    return Topology(reactor, target.endpoint, patience)
+
+
+async def discover(presumed: Topology, target: Target, grace: float) -> Topology:
+    if presumed.witnessed:
+        return presumed
+    reply = await presumed.request("CLUSTER", "SLOTS")
+    if not isinstance(reply, Failure):
+        presumed.close()
+        return Cluster(presumed.reactor, target, presumed.patience, grace)
+    if reply.code not in ("ERR", "NOPERM"):
+        raise reply.error()
+    return presumed
