@@ -83,44 +83,28 @@ class Lane:
                 self.ring()
 
     def _step(self, signal: Signal, timeout: float) -> None:
-        with self._mutex:
-            if signal.done:
-                return
-            if self._leader is None:
-                self._leader_thread = threading.get_ident()
-                self._leader = signal
-            gate = None if self._leader is signal else self._follow(signal)
-        if gate is None:
-            self._lead(signal, timeout)
-        else:
-            gate.acquire(timeout=timeout)
-
-    def _follow(self, signal: Signal) -> threading.Lock:
-        gate = self._followers[signal] = threading.Lock()
-        gate.acquire()
-        signal.waker = partial(self._wake, signal)
-        if self.dirty:
-            self.ring()
-        return gate
-
-    def _wake(self, signal: Signal) -> None:
-        if gate := self._followers.pop(signal, None):
-            gate.release()
-
-    def _lead(self, signal: Signal, timeout: float) -> None:
-        intact = False
+        intact = True
         try:
             with self._mutex:
-                writing, self.dirty = self.dirty, []
-                for stream in writing:
-                    stream.stage()
-                if self._retired:
-                    self._tidy()
-                poller = self._poller or self._new_poller()
-                signal.waker = self.ring
-                self._polling = True
                 if signal.done:
-                    timeout = 0
+                    return
+                if self._leader is None:
+                    self._leader_thread = threading.get_ident()
+                    self._leader = signal
+                gate = None if self._leader is signal else self._follow(signal)
+                if gate is None:
+                    intact = False
+                    writing, self.dirty = self.dirty, []
+                    for stream in writing:
+                        stream.stage()
+                    if self._retired:
+                        self._tidy()
+                    poller = self._poller or self._new_poller()
+                    signal.waker = self.ring
+                    self._polling = True
+            if gate is not None:
+                gate.acquire(timeout=timeout)
+                return
             for stream in writing:
                 stream.write()
                 if stream.unsent:
@@ -140,6 +124,18 @@ class Lane:
             if not intact:
                 self._reset()
             raise
+
+    def _follow(self, signal: Signal) -> threading.Lock:
+        gate = self._followers[signal] = threading.Lock()
+        gate.acquire()
+        signal.waker = partial(self._wake, signal)
+        if self.dirty:
+            self.ring()
+        return gate
+
+    def _wake(self, signal: Signal) -> None:
+        if gate := self._followers.pop(signal, None):
+            gate.release()
 
     def _await_room(self, stream: Stream, poller: "select.poll") -> None:
         with self._mutex:

@@ -24,6 +24,7 @@ class LoopReactor(Reactor):
         self._streams: set[Stream] = set()
         self._timer: asyncio.TimerHandle | None = None
         self._callbacks: set[asyncio.Task[None]] = set()
+        self._woken: set[asyncio.Future[None]] = set()
         self._arrivals: list[Callable[[], object]] = []
 
     def move_to(self, loop: asyncio.AbstractEventLoop) -> bool:
@@ -32,6 +33,7 @@ class LoopReactor(Reactor):
             if not self.loop.is_closed():
                 return False
             self.loop = loop
+        self._woken.clear()
         for stream in list(self._streams):
             self.watch(stream)
             self._write(stream)
@@ -45,21 +47,25 @@ class LoopReactor(Reactor):
             while True:
                 signal = steps.send(None)
                 future = self.loop.create_future()
-                signal.waker = wake = partial(_wake, future)
-                if signal.deadline == NEVER:
-                    await future
-                    continue
-                timer = self.loop.call_later(signal.deadline - now(), wake)
+                signal.waker = wake = partial(self._wake, future)
+                timer = None if signal.deadline == NEVER else self.loop.call_later(signal.deadline - now(), wake)
                 try:
                     await future
                 finally:
-                    timer.cancel()
+                    self._woken.discard(future)
+                    if timer is not None:
+                        timer.cancel()
         except StopIteration as stop:
             result: T = stop.value
             return result
         except BaseException:
             steps.close()
             raise
+
+    def _wake(self, future: asyncio.Future[None]) -> None:
+        if not future.done():
+            self._woken.add(future)
+            future.set_result(None)
 
     def _arm(self, when: float) -> None:
         if self._timer is not None:
@@ -91,9 +97,9 @@ class LoopReactor(Reactor):
             self.loop.remove_writer(stream.sock.fileno())
         stream.dispose()
 
-    def flush(self, stream: Stream) -> None:
-        # A lone request goes at once. Behind others, it waits for the rest of this turn of the loop.
-        if not stream.expecting:
+    def flush(self, stream: Stream, at_once: bool = False) -> None:
+        # A lone request goes at once. While other callers are about to run, it waits for theirs.
+        if at_once or not (self._woken or stream.expecting):
             self._write(stream)
         elif not self.loop.is_closed():
             self.loop.call_soon(self._write, stream)
@@ -132,11 +138,6 @@ class LoopReactor(Reactor):
 
     def resolve(self, coroutine: Coroutine[Any, Any, Any], timeout: float) -> Any:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(timeout)
-
-
-def _wake(future: asyncio.Future[None]) -> None:
-    if not future.done():
-        future.set_result(None)
 
 
 async def _finish(callback: object, result: Awaitable[object]) -> None:

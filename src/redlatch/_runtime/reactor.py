@@ -77,7 +77,7 @@ class Reactor(ABC):
         """Stop reading the stream, and dispose of it."""
 
     @abstractmethod
-    def flush(self, stream: Stream) -> None:
+    def flush(self, stream: Stream, at_once: bool = False) -> None:
         """See that what is queued on the stream gets written."""
 
     @abstractmethod

@@ -115,7 +115,7 @@ class ThreadReactor(Reactor):
     def unwatch(self, stream: Stream) -> None:
         self._lane(stream).remove(stream)
 
-    def flush(self, stream: Stream) -> None:
+    def flush(self, stream: Stream, at_once: bool = False) -> None:
         (self._pushes if stream.pushed else self._replies).dirty.append(stream)
 
     def report(self, callback: Callable[..., object], argument: object) -> None:

@@ -8,15 +8,17 @@ from .._runtime.clock import NEVER, now
 from .._runtime.signal import gather
 from .._transport.call import Failure, misuse
 from ..errors import LockLost
+from .batch import Batch, Step
 from .pushes import Pushes
 from .replication import Done, Replication
-from .scripts import ASK, ASK_TOGETHER, RELEASE, RENEW, Script
-from .shelves import DEAF, Runner, ScriptCall, Shelf
+from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
+from .shelves import DEAF, Runner, Shelf
 from .store import Context, Released, Request
 
 BUSY, CLASH, GONE = range(3)
 PROD, FORCED = 0, -1
-BATCH = 500  # keeps a script to a few milliseconds
+SHARED_CALL = 50  # few enough that Redis works on one call while we fill the next
+RENEWALS_PER_CALL = 250  # keeps a script to a few milliseconds
 DEAF_POLL = 0.05
 RELEASE_RETRY = 0.1
 
@@ -36,64 +38,86 @@ class Leases:
         self._serials = itertools.count(1)
         self._pushes = Pushes(runner.topology, self._on_push)
         self._replicated = context.replicas > 0
-        self._asked: Done = self._on_asked
+        self._applied: Done = self._on_applied
         self._renewed: Done = self._on_renewed
         self._unreleased: dict[Request, float] = {}
         self._retry_at = 0.0
         if self._replicated:
             replication = Replication(context.replicas, context.patience)
-            self._asked, self._renewed = replication.then(self._on_asked), replication.then(self._on_renewed)
+            self._applied, self._renewed = replication.then(self._on_applied), replication.then(self._on_renewed)
 
-    def _send(self, script: Script, requests: Sequence[Request], texts: list[bytes], done: Done) -> None:
-        serial = next(self._serials)
-        keys = [request.key for request in requests]
-        call = ScriptCall(self._runner, script, requests[0].place, keys, (b"%d" % serial, *texts), done)
-        call.requests, call.serial = requests, serial
-        for request in requests:
-            request.call = call
-        self._runner.topology.send(call)
-
-    def _batches(self, requests: Sequence[Request], size: int = BATCH) -> Sequence[Sequence[Request]]:
-        if len(requests) == 1:
-            return (requests,)
-        shelves: dict[Shelf, list[Request]] = {}
-        for request in requests:
-            shelves.setdefault(request.place, []).append(request)
-        return [group[at : at + size] for group in shelves.values() for at in range(0, len(group), size)]
-
-    def _shelve(self, request: Request) -> None:
+    def _shelve(self, request: Request) -> Shelf:
         shelf, request.key = self._runner.locate(request.name)
         request.id = request.id or self._new_id()
         request.place = shelf
         shelf.requests[request.id] = request
+        return shelf
+
+    def _apply(self, shelf: Shelf, request: Request, text: bytes, released: Released | None) -> None:
+        """Add an ask or a release to what is about to be sent, so that callers share a script call."""
+        batch: Batch | None = shelf.batch
+        step = request, request.key, text, released
+        if batch is not None and batch.open:
+            # A full server refuses a call that starts with an ask, and a release need not wait for replicas.
+            starts_with_ask = batch.steps[0][3] is None
+            if (starts_with_ask or not self._replicated) if released is None else not starts_with_ask:
+                request.call = batch
+                batch.steps.append(step)
+                if len(batch.steps) == SHARED_CALL:
+                    shelf.batch = None
+                    if batch.link is not None:
+                        batch.link.hurry()
+                return
+        done = self._applied if released is None else self._on_applied
+        request.call = batch = Batch(self._runner, APPLY, shelf, next(self._serials), [step], done)
+        self._runner.topology.send(batch)
+        shelf.batch = batch
+
+    def _send_by_shelf(self, script: Script, steps: list[Step], size: int, done: Done) -> None:
+        shelves: dict[Shelf, list[Step]] = {}
+        for step in steps:
+            shelves.setdefault(step[0].place, []).append(step)
+        for shelf, group in shelves.items():
+            shelf.batch = None  # later steps must not overtake these
+            for at in range(0, len(group), size):
+                batch = Batch(self._runner, script, shelf, next(self._serials), group[at : at + size], done)
+                for step in batch.steps:
+                    step[0].call = batch
+                self._runner.topology.send(batch)
 
     def ask(self, requests: Sequence[Request], together: bool = False) -> None:
-        for request in requests:
-            if request.place is None:
-                self._shelve(request)
-        for batch in self._batches(requests, len(requests) if together else BATCH):
-            listens = batch[0].place.listens
-            texts = [
-                b"%b %b %d %d %b %d %b"
-                % (r.id, r.share.text, r.term, r.beat, listens, r.ticket, _under(r) if r.under else b"-")
-                for r in batch
-            ]
-            self._send(ASK_TOGETHER if together else ASK, batch, texts, self._asked)
+        steps: list[Step] = []
+        for r in requests:
+            shelf = r.place or self._shelve(r)
+            under = _under(r) if r.under else b"-"
+            text = b"%b %b %d %d %b %d %b" % (r.id, r.share.text, r.term, r.beat, shelf.listens, r.ticket, under)
+            if together:
+                steps.append((r, r.key, text, None))
+            else:
+                self._apply(shelf, r, text, None)
+        if together:
+            self._send_by_shelf(ASK_TOGETHER, steps, len(steps), self._applied)
 
-    def _on_asked(self, call: ScriptCall, reply: Any) -> None:
+    def _on_applied(self, call: Batch, reply: Any) -> None:
+        shelf, steps = call.shelf, call.steps
         if type(reply) is Failure:
             self._fail(call, reply)
             return
-        shelf = call.shelf
-        for position, request in enumerate(call.requests, 1):
-            request.reached = True
-            if request.call is not call:
-                if call.detours and request.id not in shelf.requests:
-                    # Its release may have overtaken it.
-                    self.release([request], _ignore)
-                continue
+        if len(reply) > len(steps) + 1:
+            for message in reply[len(steps) + 1 :]:
+                self._on_push(shelf, message)
+        for position, (request, _, _, released) in enumerate(steps, 1):
             answer = reply[position]
-            if type(answer) is int:
+            request.reached = True
+            if released is not None:
+                request.call = None
+                if self._unreleased:
+                    self._unreleased.pop(request, None)
+                # The first of two transmissions may have done it.
+                released(not answer or call.repeated)
+            elif request.call is not call:
+                self._superseded(request, call)
+            elif type(answer) is int:
                 if request.ticket:
                     self._pushes.probe(shelf)
                 request.call, request.era = None, reply[0]
@@ -103,8 +127,14 @@ class Leases:
             else:
                 request.call = None
                 request.failed(clash(request.name, answer[1]) if answer[0] == CLASH else countdown_gone(request.name))
+        if call.repeated:
+            shelf.prod()  # the lost reply may have carried pushes
 
-    def _on_busy(self, request: Request, call: ScriptCall, retry_ms: int, ticket: int, recovering_ms: int) -> None:
+    def _superseded(self, request: Request, call: Batch) -> None:
+        if call.detours and request.id not in call.shelf.requests:
+            self.release([request], _ignore)  # its release may have overtaken it
+
+    def _on_busy(self, request: Request, call: Batch, retry_ms: int, ticket: int, recovering_ms: int) -> None:
         # The call stays on the request: a push will name it, and counts from when it was sent.
         retry = retry_ms / 1000
         request.ticket = ticket
@@ -127,31 +157,28 @@ class Leases:
             request.revoked("it was released by force")
         elif token == PROD or self._replicated:
             request.prodded()
-        elif call is not None and call.serial == int(serial) and call.script is ASK:
+        elif call is not None and call.serial == int(serial) and call.script is APPLY:
             request.call, request.era, request.reached = None, era, True
             request.granted(token, call.sent, call.vouched)
 
     def renew(self, requests: Sequence[Request]) -> None:
         moment = now()
-        for request in requests:
-            if request.place is None:
-                self._shelve(request)
-        for batch in self._batches(requests):
-            texts = [
-                b"%b %b %d %d %b" % (r.id, r.share.text, r.term, r.token, r.era if moment < r.valid_until else b"-")
-                for r in batch
-            ]
-            self._send(RENEW, batch, texts, self._renewed)
+        steps: list[Step] = []
+        for r in requests:
+            if r.place is None:
+                self._shelve(r)
+            era = r.era if moment < r.valid_until else b"-"
+            steps.append((r, r.key, b"%b %b %d %d %b" % (r.id, r.share.text, r.term, r.token, era), None))
+        self._send_by_shelf(RENEW, steps, RENEWALS_PER_CALL, self._renewed)
 
-    def _on_renewed(self, call: ScriptCall, reply: Any) -> None:
+    def _on_renewed(self, call: Batch, reply: Any) -> None:
         if type(reply) is Failure:
             self._fail(call, reply)
             return
         era, refused, sent, vouched = reply[0], set(reply[1:]), call.sent, call.vouched
-        for position, request in enumerate(call.requests):
+        for position, (request, _, _, _) in enumerate(call.steps):
             if request.call is not call:
-                if call.detours and request.id not in call.shelf.requests:
-                    self.release([request], _ignore)
+                self._superseded(request, call)
                 continue
             request.call, request.reached = None, True
             if position in refused:
@@ -164,10 +191,15 @@ class Leases:
             else:
                 request.revoked("Redis lost its state, and the lease lapsed before it was put back")
 
-    def _fail(self, call: ScriptCall, failure: Failure) -> None:
-        for request in call.requests:
+    def _fail(self, call: Batch, failure: Failure) -> None:
+        for request, _, _, released in call.steps:
             request.reached |= failure.reached or call.repeated
-            if request.call is call:
+            if released is not None:
+                request.call = None
+                if request.reached and not failure.lasting:
+                    self._unreleased.setdefault(request, now() + request.term / 1000)
+                released(failure)
+            elif request.call is call:
                 request.call = None
                 request.failed(failure)
 
@@ -176,33 +208,11 @@ class Leases:
             self._pushes.subscribe(request.place)
 
     def release(self, requests: Sequence[Request], done: Released) -> None:
-        batches = self._batches(requests)
-        each = done if len(batches) == 1 else gather(len(batches), lambda results: done(worst(results)))
-
-        def released(call: ScriptCall, reply: Any) -> None:
-            for request in call.requests:
-                request.call = None
-            if type(reply) is Failure:
-                self._retry_later(call.requests, reply)
-                each(reply)
-            else:
-                if self._unreleased:
-                    for request in call.requests:
-                        self._unreleased.pop(request, None)
-                # The first of two transmissions may have done it.
-                each(reply == 0 or call.repeated)
-
-        for batch in batches:
-            registered = batch[0].place.requests
-            for request in batch:
-                registered.pop(request.id, None)
-            self._send(RELEASE, batch, [_farewell(r) if r.keep_until else r.id for r in batch], released)
-
-    def _retry_later(self, requests: Sequence[Request], failure: Failure) -> None:
-        if not failure.lasting:
-            for request in requests:
-                if request.reached:
-                    self._unreleased.setdefault(request, now() + request.term / 1000)
+        each = done if len(requests) == 1 else gather(len(requests), lambda results: done(worst(results)))
+        for request in requests:
+            shelf = request.place
+            shelf.requests.pop(request.id, None)
+            self._apply(shelf, request, _farewell(request) if request.keep_until else request.id, each)
 
     def retry_releases(self) -> None:
         """Until they succeed, or Redis will have dropped the requests anyway."""

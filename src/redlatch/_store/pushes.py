@@ -52,7 +52,7 @@ class Pushes:
             shelf.resubscribe_at = 0.0
             if link is not None:
                 shelf.link, shelf.listens = link, manner
-                _prod(shelf)
+                shelf.prod()
             elif reply.code == "ERR" and manner == SHARDED:
                 self._manner = BROADCAST
                 self.subscribe(shelf)
@@ -85,9 +85,4 @@ class Pushes:
 
 def _deafen(shelf: Shelf) -> None:
     shelf.link, shelf.listens = None, DEAF
-    _prod(shelf)
-
-
-def _prod(shelf: Shelf) -> None:
-    for request in list(shelf.requests.values()):
-        request.prodded()
+    shelf.prod()

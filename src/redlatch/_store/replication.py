@@ -5,9 +5,9 @@ from typing import Any
 
 from .._transport.call import Failure, PinnedCommand
 from .._transport.link import Link
-from .shelves import ScriptCall
+from .batch import Batch
 
-Done = Callable[[ScriptCall, Any], object]
+Done = Callable[[Batch, Any], object]
 
 
 class Replication:
@@ -16,10 +16,10 @@ class Replication:
     def __init__(self, replicas: int, patience: float) -> None:
         self._replicas = replicas
         self._timeout = round(patience * 500)
-        self._next: dict[Link, list[tuple[ScriptCall, Any, Done]]] = {}
+        self._next: dict[Link, list[tuple[Batch, Any, Done]]] = {}
 
     def then(self, done: Done) -> Done:
-        def replied(call: ScriptCall, reply: Any) -> None:
+        def replied(call: Batch, reply: Any) -> None:
             link = call.link
             if link is None or isinstance(reply, Failure) or _only_refusals(reply):
                 done(call, reply)

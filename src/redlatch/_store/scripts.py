@@ -2,8 +2,12 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import Any
+
+from .._transport.call import pack
 
 LUA = Path(__file__).with_name("lua")
 
@@ -25,18 +29,20 @@ class Script:
     def sha(self) -> bytes:
         return hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
 
+    def command(self, keys: Sequence[bytes], arguments: Sequence[Any]) -> bytes:
+        return pack((b"EVALSHA", self.sha, b"%d" % len(keys), *keys, *arguments))
+
     def in_full(self, payload: bytes) -> bytes:
         """A packed EVALSHA of this script as an EVAL, which also loads it."""
         by_hash = b"$7\r\nEVALSHA\r\n$40\r\n%b" % self.sha
         return payload.replace(by_hash, b"$4\r\nEVAL\r\n$%d\r\n%b" % (len(self.source), self.source), 1)
 
 
-ASK = Script("ask")
+APPLY = Script("apply")
 ASK_TOGETHER = Script("ask_together")
 COUNTDOWN = Script("countdown")
 ERA = Script("era")
 EXECUTE = Script("execute")
 FORCE = Script("force")
 INSPECT = Script("inspect")
-RELEASE = Script("release")
 RENEW = Script("renew")

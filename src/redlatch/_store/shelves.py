@@ -5,7 +5,7 @@ from typing import Any
 
 from .._runtime.clock import now
 from .._runtime.signal import Signal
-from .._transport.call import Call, Failure, pack
+from .._transport.call import Call, Failure
 from .._transport.link import Link
 from .._transport.topology import Topology
 from .keys import Keys
@@ -18,7 +18,7 @@ DEAF = b"-"
 class Shelf:
     """One slot of a Cluster, or the whole of any other server."""
 
-    __slots__ = ("channel", "index", "link", "listens", "requests", "resubscribe_at", "slot", "state")
+    __slots__ = ("batch", "channel", "index", "link", "listens", "requests", "resubscribe_at", "slot", "state")
 
     def __init__(self, keys: Keys, slot: int, client: bytes) -> None:
         self.slot = slot
@@ -26,9 +26,15 @@ class Shelf:
         self.index = keys.own(slot, b"index")
         self.channel = b"%b:%b" % (self.state, client)
         self.requests: dict[bytes, Request] = {}
+        self.batch: Any = None  # the latest, which may still take steps
         self.listens = DEAF
         self.link: Link | None = None
         self.resubscribe_at = 0.0
+
+    def prod(self) -> None:
+        """Pushes may have been missed."""
+        for request in list(self.requests.values()):
+            request.prodded()
 
 
 class Runner:
@@ -40,6 +46,7 @@ class Runner:
         self.on_new_era: Callable[[ScriptCall], None]
         self.shelves: dict[int, Shelf] = {}
         self._client = client
+        self._only_shelf = None if keys.only_slot is None else self.shelf(keys.only_slot)
 
     def shelf(self, slot: int) -> Shelf:
         shelf = self.shelves.get(slot)
@@ -52,7 +59,7 @@ class Runner:
 
     def locate(self, name: str) -> tuple[Shelf, bytes]:
         key = self.keys.lock(name)
-        return self.shelf(self.keys.slot(key)), key
+        return self._only_shelf or self.shelf(self.keys.slot(key)), key
 
     def run(self, script: Script, shelf: Shelf, keys: Sequence[bytes], *arguments: Any) -> Signal:
         """Await it for the reply or a Failure."""
@@ -62,10 +69,7 @@ class Runner:
 
 
 class ScriptCall(Call):
-    __slots__ = ("done", "requests", "runner", "script", "sent", "serial", "shelf")
-
-    requests: Sequence[Request]
-    serial: int
+    __slots__ = ("done", "runner", "script", "sent", "shelf")
 
     def __init__(
         self,
@@ -74,10 +78,9 @@ class ScriptCall(Call):
         shelf: Shelf,
         keys: Sequence[bytes],
         arguments: Sequence[Any],
-        done: Callable[["ScriptCall", Any], object],
+        done: Callable[[Any, Any], object],
     ) -> None:
-        words = (b"EVALSHA", script.sha, b"%d" % (len(keys) + 2), shelf.state, shelf.index, *keys, *arguments)
-        Call.__init__(self, pack(words), shelf.slot)
+        super().__init__(script.command((shelf.state, shelf.index, *keys), arguments), shelf.slot)
         self.runner = runner
         self.script = script
         self.shelf = shelf

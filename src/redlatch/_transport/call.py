@@ -55,6 +55,9 @@ class Call(ABC):
         self.repeated = False
         self.vouched = NEVER  # when its node was last known to be the only primary
 
+    def packed(self) -> bytes:
+        return self.payload
+
     @abstractmethod
     def answer(self, reply: Any) -> None: ...
 

@@ -9,7 +9,7 @@ import hiredis
 
 from .._runtime.clock import now
 from .._runtime.reactor import Reactor
-from .call import BROKEN, SILENT, Call, Failure
+from .call import BROKEN, MIGRATING, SILENT, Call, Failure
 from .endpoint import Endpoint
 
 CHUNK = 65536
@@ -62,6 +62,11 @@ class Link:
         if len(self._queued) == 1 and self._connection is not None:
             self._reactor.flush(self)
 
+    def hurry(self) -> None:
+        """Enough is queued to keep Redis busy while more is made ready."""
+        if self._connection is not None:
+            self._reactor.flush(self, at_once=True)
+
     @property
     def busy(self) -> bool:
         return bool(self.expecting or self._queued)
@@ -69,7 +74,7 @@ class Link:
     def stage(self) -> None:
         calls, self._queued = self._queued, []
         self.expecting += calls
-        self.unsent += calls[0].payload if len(calls) == 1 else b"".join([call.payload for call in calls])
+        self.unsent += calls[0].packed() if len(calls) == 1 else b"".join([call.packed() for call in calls])
 
     def write(self) -> None:
         if not self.unsent:
@@ -163,6 +168,8 @@ def _reraise_if_from_handler(error: OSError) -> None:
 def _refusal(endpoint: Endpoint, text: str) -> Failure:
     # Redis 6.2 wraps an error from inside a script in words of its own.
     code = next((word for word in ("READONLY", "OOM", "NOREPLICAS", "MISCONF") if f"-{word} " in text), None)
+    if "non local key" in text:  # a script deleted a key in a slot that is being moved, and used it again
+        code = MIGRATING
     code = code or text.partition(" ")[0]
     lasting = code in ("ERR", "NOPERM", "NOAUTH", "OOM", "WRONGTYPE", "CROSSSLOT", "REFUSED")
     return Failure(f"Redis at {endpoint.label} refused: {text.removeprefix('REFUSED ')}", code, lasting)

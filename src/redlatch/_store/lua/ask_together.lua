@@ -1,4 +1,4 @@
--- Takes all of the names or none, and never queues. Keys, arguments and reply are those of ask.lua.
+-- Takes all of the names or none, and never queues. Keys, arguments and reply are as for asks in apply.lua.
 --@include clock
 --@include era_check
 --@include machine
@@ -6,7 +6,7 @@
 
 local wanted, refusal = {}, nil
 for i = 3, #KEYS do
-  local r = parse(KEYS[i], ARGV[i - 1])
+  local r = parse(KEYS[i], ARGV[i - 1], i)
   local name = open(r.key)
   if not request(r.id) then
     advance(name)

@@ -26,7 +26,7 @@ local function act()
   end
   if countdown.left > 0 then
     if action == 'count' then
-      countdown.left = countdown.left - call('ZADD', INDEX, '0', position(name, COUNTED) .. id)
+      countdown.left = countdown.left - call('ZADD', INDEX, '0', name.at .. 'T' .. id)
     end
     countdown.ends = now + (countdown.left > 0 and ttl or keep)
   end

@@ -83,4 +83,12 @@ call('HSET', STATE, '#format', FORMAT, '#era', era, '#opens', format('%d', opens
 if blind then call('HSET', STATE, '#blind', '1') end
 -- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.
 call('ZADD', INDEX, '0', '')
+if not clustered then
+  -- One long entry makes Redis hash a record for good, where it would search up to 512 entries in a row.
+  local long = string.rep(' ', 256)
+  call('HSET', STATE, long, '')
+  call('HDEL', STATE, long)
+  call('ZADD', INDEX, '0', long)
+  call('ZREM', INDEX, long)
+end
 return {signature, since, node ~= '' and node or era}

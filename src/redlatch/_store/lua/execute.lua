@@ -29,9 +29,8 @@ while at <= #ARGV and failed == 0 do
   at = at + ARGV[at] + 1
 end
 if batch > 0 then
-  write_even_if_full()
   r.batch, r.results = batch, {failed, results}
-  store(open(KEYS[3]), r)
+  set_deadline(open(KEYS[3]), r, r.deadline)
 end
 commit()
 return {failed, results}

@@ -6,9 +6,9 @@
 --@include era_check
 --@include machine
 
-write_even_if_full()
+local FORCED = -1
 local which, name = ARGV[1], open(KEYS[3])
-local holders = members(name, HOLDERS)
+local holders = members(name, 'H')
 if name.sole ~= '' then holders[#holders + 1] = name.sole end
 
 local released = 0
@@ -18,8 +18,10 @@ for _, id in ipairs(holders) do
     remove(name, r)
     released = released + 1
     -- A holder does not record how it listens.
-    redis.pcall('PUBLISH', channel(r), message(r, FORCED))
-    redis.pcall('SPUBLISH', channel(r), message(r, FORCED))
+    for _, manner in ipairs({'p', 's'}) do
+      r.listens = manner
+      tell(r, FORCED)
+    end
   end
 end
 if which == '*' and (name.foreign or name.countdown) then

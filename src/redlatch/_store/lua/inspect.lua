@@ -7,7 +7,7 @@
 
 local function foreign(name)
   local value = redis.pcall('GET', name.key)
-  return value and not branded(value)
+  return value and not (type(value) == 'string' and string.sub(value, 1, 9) == BRAND)
 end
 
 -- {key, kind, count, left, then seven items per request: holders first, then the queue in order}
@@ -25,8 +25,8 @@ local function describe(name)
     end
   end
   if name.sole ~= '' then list({name.sole}) end
-  if name.used > 0 then list(members(name, HOLDERS)) end
-  if name.waiting > 0 then list(members(name, QUEUE)) end
+  if name.used > 0 then list(members(name, 'H')) end
+  if name.waiting > 0 then list(members(name, 'Q')) end
   return out
 end
 
@@ -45,6 +45,6 @@ if ARGV[1] == 'name' then
 end
 
 local used = name.used
-for _, id in ipairs(expired_sharers(name)) do used = used - request(id).weight end
+for _, id in ipairs(members(name, 'H', nil, format('%016d', now))) do used = used - request(id).weight end
 local exclusive = foreign(name) or (name.sole ~= '' and request(name.sole).deadline >= now)
 return {exclusive and 1 or 0, used}

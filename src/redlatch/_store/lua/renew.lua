@@ -39,7 +39,7 @@ local function renew(key, text)
   return true
 end
 
-write_even_if_full()
+call('HDEL', STATE, '') -- lets a reclaim through on a full server
 local reply = {era}
 for i = 3, #KEYS do
   if not renew(KEYS[i], ARGV[i - 1]) then reply[#reply + 1] = i - 3 end

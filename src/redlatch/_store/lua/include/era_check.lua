@@ -15,4 +15,4 @@ if not known then return redis.error_reply('NEWERA the state may have been lost'
 local era, opens, token = meta[2], meta[3] + 0, meta[4] + 0
 -- A restart cannot be seen without INFO, so there the counter keeps up with the clock.
 if blind and token < micros then token = micros end
-local SWEEP_EVERY = 32
+local first_token, SWEEP_EVERY = token, 128

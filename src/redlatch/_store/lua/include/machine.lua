@@ -1,79 +1,53 @@
 -- The state machine: a name has holders and one queue. Scripts open names, change them, and commit.
+-- Redis makes these functions anew on every call, so there are few of them.
 --@include records
-local KINDS = {x = 'lock', s = 'lock', p = 'semaphore', g = 'countdown'}
-local FOREIGN_POLL = 25
-local PROD, FORCED = 0, -1
-local first_token = token
+local unsaved = {}
+-- If a script sets these, it collects the pushes for the calling client and returns them in its reply.
+local caller, pushes
 
--- A full server refuses only a script's first write, and only if that needs memory.
-local function write_even_if_full()
-  call('HDEL', STATE, '')
+-- An exclusive holder has no entry in the index.
+local function index(name, r, present)
+  if r.token > 0 and r.mode == 'x' then return end
+  local member = name.at .. format(r.token > 0 and 'H%016d' or 'Q%016d', r.token > 0 and r.deadline or r.since) .. r.id
+  if present then call('ZADD', INDEX, '0', member) else call('ZREM', INDEX, member) end
 end
 
-local function member(name, r)
-  if r.token == 0 then return position(name, QUEUE, r.since) .. r.id end
-  return r.mode ~= 'x' and position(name, HOLDERS, r.deadline) .. r.id
-end
-
-local function unindex(name, r)
-  local entry = member(name, r)
-  if entry then call('ZREM', INDEX, entry) end
-end
-
-local function store(name, r)
-  local entry = member(name, r)
-  if entry then call('ZADD', INDEX, '0', entry) end
-  call('HSET', STATE, 'r' .. r.id, cmsgpack.pack(r.key, r.mode, r.weight, r.limit, r.token, r.deadline,
-    r.serial, r.since, r.listens, r.asks_at, r.batch, r.results))
-  requests[r.id] = r
-  if r.token > 0 then name.remirror = true end
-end
-
-local function count(name, r, sign)
+local function enter(name, r, sign)
+  index(name, r, sign > 0)
   if r.token == 0 then
-    name.waiting = math.max(name.waiting + sign, 0)
+    name.waiting = name.waiting + sign
   elseif r.mode == 'x' then
-    name.sole = sign > 0 and r.id or ''
+    name.sole, name.remirror = sign > 0 and r.id or '', true
   else
-    name.used = name.used + sign * r.weight
+    name.used, name.remirror = name.used + sign * r.weight, true
   end
-  name.changed = true
+  name.changed, requests[r.id], unsaved[r.id] = true, sign > 0 and r, true
+end
+
+local function kind_of(r)
+  return r.mode == 'p' and 'semaphore' or r.mode == 'g' and 'countdown' or 'lock'
 end
 
 local function add(name, r)
-  name.kind = KINDS[r.mode]
-  count(name, r, 1)
-  store(name, r)
+  name.kind = kind_of(r)
+  enter(name, r, 1)
 end
 
 local function remove(name, r)
-  unindex(name, r)
-  call('HDEL', STATE, 'r' .. r.id)
-  requests[r.id] = false
-  count(name, r, -1)
-  if r.token > 0 then name.remirror = true end
+  enter(name, r, -1)
 end
 
 local function set_deadline(name, r, deadline)
-  if r.token > 0 then unindex(name, r) end
+  if not next(unsaved) then call('HDEL', STATE, '') end -- see commit
+  index(name, r, false)
   r.deadline = deadline
-  store(name, r)
+  index(name, r, true)
+  name.remirror, unsaved[r.id] = true, true
 end
 
 local function end_countdown(name)
-  call('ZREMRANGEBYLEX', INDEX, bounds(name, COUNTED))
+  call('ZREMRANGEBYLEX', INDEX, '[' .. name.at .. 'T', '(' .. name.at .. 'U')
   name.countdown, name.changed = nil, true
-end
-
-local function expire(name)
-  if name.sole ~= '' then
-    local holder = request(name.sole)
-    if holder.deadline < now then remove(name, holder) end
-  end
-  if name.used > 0 then
-    for _, id in ipairs(expired_sharers(name)) do remove(name, request(id)) end
-  end
-  if name.countdown and name.countdown.ends < now then end_countdown(name) end
 end
 
 -- The records are the truth. The lock key mirrors them for other libraries, and may be theirs.
@@ -81,24 +55,26 @@ local function open(key)
   local name = load_name(key)
   if name.opened then return name end
   name.opened = true
-  local held = name.sole ~= '' or name.used > 0
   local value = redis.pcall('GET', key)
   -- In an era that began with a loss, a value of ours with no holder is left from an older one.
-  name.mirrored = branded(value) and (held or opens > 0)
+  name.mirrored = (name.sole ~= '' or name.used > 0 or opens > 0)
+    and type(value) == 'string' and string.sub(value, 1, 9) == BRAND
   name.foreign = value and not name.mirrored
-  expire(name)
+
+  if name.sole ~= '' and request(name.sole).deadline < now then remove(name, request(name.sole)) end
+  if name.used > 0 then
+    for _, id in ipairs(members(name, 'H', nil, format('%016d', now))) do remove(name, request(id)) end
+  end
+  if name.countdown and name.countdown.ends < now then end_countdown(name) end
+  name.expired = name.changed
   return name
 end
 
 -- Whether the holders' key is there, or can only have been evicted. Deleting it forces a release.
-local evictions
 local function intact(name)
   if name.mirrored or name.foreign then return name.mirrored end
-  if evictions == nil then
-    local stats = redis.pcall('INFO', 'stats')
-    evictions = type(stats) == 'string' and string.find(stats, '\nevicted_keys:[1-9]') ~= nil
-  end
-  return evictions
+  local stats = redis.pcall('INFO', 'stats')
+  return type(stats) == 'string' and string.find(stats, '\nevicted_keys:[1-9]') ~= nil
 end
 
 local function in_use(name)
@@ -114,28 +90,24 @@ local function admits(name, r)
   return r.mode == 's' or name.used + r.weight <= r.limit
 end
 
--- When the name may come free with no release to announce it.
+-- When the name may come free with no release to announce it. A foreign holder is polled.
 local function blocked_until(name)
   if name.kind == 'countdown' then return math.huge end
   if opens > now then return opens end
-  if name.foreign then return now + FOREIGN_POLL end
-  local id = name.sole ~= '' and name.sole or members(name, HOLDERS, '1')[1]
+  if name.foreign then return now + 25 end
+  local id = name.sole ~= '' and name.sole or members(name, 'H', '1')[1]
   return id and request(id).deadline + 1 or math.huge
 end
 
-local function channel(r)
-  return STATE .. ':' .. string.sub(r.id, 10, 25)
-end
-
-local function message(r, news)
-  return format('%s %d %d %s', r.id, r.serial, news, era)
-end
-
--- False only if the waiter was subscribed on this very node and no longer is.
+-- Pushes a token, or 0 for "ask again". False only if the waiter was subscribed on this very node and no longer is.
 local function tell(r, news)
-  if r.listens == '-' then return true end
-  local heard = redis.pcall(r.listens == 's' and 'SPUBLISH' or 'PUBLISH', channel(r), message(r, news))
-  return heard ~= 0 or r.listens == 'b'
+  local client, message = string.sub(r.id, 10, 25), format('%s %d %d %s', r.id, r.serial, news, era)
+  if client == caller then
+    pushes[#pushes + 1] = message
+    return true
+  end
+  return r.listens == '-' or redis.pcall(r.listens == 's' and 'SPUBLISH' or 'PUBLISH', STATE .. ':' .. client, message) ~= 0
+    or r.listens == 'b'
 end
 
 -- A waiter's grant keeps its place's deadline, so that dead waiters lapse together.
@@ -145,11 +117,12 @@ local function grant(name, r)
   if r.mode ~= 'g' then add(name, r) end
 end
 
--- Serves the head of the queue for as long as it is admitted. `asker` learns by reply, not by push.
+-- Serves the head of the queue for as long as it is admitted, and gives the id of the one that is not.
+-- `asker` learns by its answer, not by a push.
 local function advance(name, asker)
-  name.head = nil
   while name.waiting > 0 do
-    local id = members(name, QUEUE, '1')[1]
+    if not asker and name.sole ~= '' and name.asks_by <= blocked_until(name) then return end
+    local id = members(name, 'Q', '1')[1]
     if not id then
       name.waiting, name.changed = 0, true
       return
@@ -159,17 +132,15 @@ local function advance(name, asker)
       remove(name, r)
     elseif r.mode == 'g' and not name.countdown then
       remove(name, r)
-      tell(r, PROD)
+      tell(r, 0)
     elseif admits(name, r) then
       remove(name, r)
       if id == asker or tell(r, token + 1) then grant(name, r) end
-    elseif id == asker or r.asks_at <= blocked_until(name) + FOREIGN_POLL then
-      name.head = id
-      return
-    elseif tell(r, PROD) then
+    elseif id == asker or r.asks_at <= blocked_until(name) + 25 then
+      return id
+    elseif tell(r, 0) then
       -- It would have slept through the holder's expiry.
-      r.asks_at = now
-      store(name, r)
+      r.asks_at, unsaved[id] = now, true
     else
       remove(name, r)
     end
@@ -178,50 +149,66 @@ end
 
 -- Drops what dead clients left on names that nobody asks for again, by sampling as Redis does for keys.
 local function sweep()
-  for _ = 1, 32 do
-    local stale = 0
-    for _, field in ipairs(call('HRANDFIELD', STATE, '8')) do
+  for _ = 1, 64 do
+    local stale = false
+    for _, field in ipairs(call('HRANDFIELD', STATE, '12')) do
       local tag, rest = string.sub(field, 1, 1), string.sub(field, 2)
       local r = tag == 'r' and request(rest)
       local name = tag == 'n' and load_name(rest)
       if r and r.deadline < now then
         remove(load_name(r.key), r)
-        stale = stale + 1
+        stale = true
       elseif name and name.countdown and name.countdown.ends < now then
         end_countdown(name)
-        stale = stale + 1
+        stale = true
       end
     end
-    if stale == 0 then return end
+    if not stale then return end
   end
 end
 
-local function mirror(name)
-  local deadline = name.sole ~= '' and request(name.sole).deadline or 0
-  if name.used > 0 then
-    local low, high = bounds(name, HOLDERS)
-    local last = ids(name, call('ZREVRANGEBYLEX', INDEX, high, low, 'LIMIT', '0', '1'))[1]
-    deadline = math.max(deadline, last and request(last).deadline or 0)
-  end
-  if deadline > 0 then
-    call('SET', name.key, name.sole ~= '' and name.sole or BRAND .. 'shared', 'PXAT', format('%d', deadline))
-  elseif name.mirrored then
-    call('DEL', name.key)
-  end
-end
-
--- Each lock key is written once and last: in a slot that is being moved, a deleted key is out of reach.
+-- Deletions come first: a full server refuses only a script's first write, and only if that needs memory.
+-- A lock key is written once and last: in a slot that is being moved, a deleted key is out of reach.
 local function commit()
-  if token ~= first_token then
-    call('HSET', STATE, '#token', format('%d', token))
-    if token - token % SWEEP_EVERY > first_token then sweep() end
+  if token - token % SWEEP_EVERY > first_token then sweep() end
+  local gone, saved = {}, {}
+  if token ~= first_token then saved = {'#token', format('%d', token)} end
+  for id in pairs(unsaved) do
+    local r, n = requests[id], #saved
+    if r then
+      saved[n + 1], saved[n + 2] = 'r' .. id, cmsgpack.pack(r.key, r.mode, r.weight, r.limit, r.token, r.deadline,
+        r.serial, r.since, r.listens, r.asks_at, r.batch, r.results)
+    else
+      gone[#gone + 1] = 'r' .. id
+    end
   end
   for key, name in pairs(names) do
-    if name.changed and in_use(name) then
-      call('HSET', STATE, 'n' .. key, cmsgpack.pack(name.kind, name.sole, name.used, name.waiting, name.countdown))
+    local n = #saved
+    if name.changed and not in_use(name) then
+      gone[#gone + 1] = 'n' .. key
+    elseif name.changed and (name.waiting > 0 or name.countdown) then
+      saved[n + 1], saved[n + 2] =
+        'n' .. key, cmsgpack.pack(name.kind, name.sole, name.used, name.waiting, name.asks_by, name.countdown)
     elseif name.changed then
-      call('HDEL', STATE, 'n' .. key)
+      saved[n + 1], saved[n + 2] = 'n' .. key, cmsgpack.pack(name.kind, name.sole, name.used, 0)
     end
-    if name.remirror and name.opened and not name.foreign then mirror(name) end
+  end
+  -- Lua can pass only some thousands of arguments at once.
+  for i = 1, #gone, 1000 do call('HDEL', STATE, unpack(gone, i, math.min(i + 999, #gone))) end
+  for i = 1, #saved, 1000 do call('HSET', STATE, unpack(saved, i, math.min(i + 999, #saved))) end
+
+  for key, name in pairs(names) do
+    if name.remirror and name.opened and not name.foreign then
+      local deadline = name.sole ~= '' and request(name.sole).deadline or 0
+      if name.used > 0 then
+        local last = call('ZREVRANGEBYLEX', INDEX, '(' .. name.at .. 'I', '[' .. name.at .. 'H', 'LIMIT', '0', '1')[1]
+        deadline = math.max(deadline, last and string.sub(last, #name.at + 2, #name.at + 17) + 0 or 0)
+      end
+      if deadline > 0 then
+        call('SET', key, name.sole ~= '' and name.sole or BRAND .. 'shared', 'PXAT', format('%d', deadline))
+      elseif name.mirrored then
+        call('DEL', key)
+      end
+    end
   end
 end

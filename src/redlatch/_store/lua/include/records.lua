@@ -1,6 +1,4 @@
 -- Reading the records of names and requests. A request with token 0 is waiting.
-local HOLDERS, QUEUE, COUNTED = 'H', 'Q', 'T'
-local AFTER = {H = 'I', Q = 'R', T = 'U'}
 local requests, names = {}, {}
 
 local function request(id)
@@ -19,46 +17,28 @@ local function request(id)
   return r
 end
 
--- `sole` is the exclusive holder's id, and `used` the weight of the shared holders.
+-- `sole` is the exclusive holder's id, `used` the weight of the shared holders, and `asks_by` a time
+-- by which every waiter will have asked again.
 local function load_name(key)
   local name = names[key]
   if name then return name end
-  local kind, sole, used, waiting, countdown = false, '', 0, 0, nil
+  local kind, sole, used, waiting, asks_by, countdown = false, '', 0, 0, 0, nil
   local packed = call('HGET', STATE, 'n' .. key)
-  if packed then kind, sole, used, waiting, countdown = cmsgpack.unpack(packed) end
-  name = {key = key, kind = kind, sole = sole, used = used, waiting = waiting, countdown = countdown}
+  if packed then kind, sole, used, waiting, asks_by, countdown = cmsgpack.unpack(packed) end
+  name = {key = key, kind = kind, sole = sole, used = used, waiting = waiting, asks_by = asks_by or 0,
+    countdown = countdown, at = format('%d', #key) .. ':' .. key, changed = false}
   names[key] = name
   return name
 end
 
--- The index is one sorted set, ordered by name, section, a 16-digit number and request id.
-local function position(name, section, number)
-  return #name.key .. ':' .. name.key .. section .. (number and format('%016d', number) or '')
-end
-
-local function ids(name, members)
-  local start = #position(name, QUEUE) + 17
-  for i = 1, #members do members[i] = string.sub(members[i], start) end
-  return members
-end
-
-local function bounds(name, section)
-  return '[' .. position(name, section), '(' .. position(name, AFTER[section])
-end
-
-local function members(name, section, count)
-  local low, high = bounds(name, section)
-  return ids(name, call('ZRANGEBYLEX', INDEX, low, high, 'LIMIT', '0', count or '-1'))
-end
-
-local function expired_sharers(name)
-  local low = bounds(name, HOLDERS)
-  return ids(name, call('ZRANGEBYLEX', INDEX, low, '(' .. position(name, HOLDERS, now)))
+-- The index is one sorted set. A member is a name's `at`, a section, a 16-digit number and a request's id.
+-- The sections are H (shared holders by deadline), Q (the queue by arrival) and T (a countdown's counts).
+local function members(name, section, count, below)
+  local start = name.at .. section
+  local found = call('ZRANGEBYLEX', INDEX, '[' .. start, '(' .. start .. (below or '~'), 'LIMIT', '0', count or '-1')
+  for i = 1, #found do found[i] = string.sub(found[i], #start + 17) end
+  return found
 end
 
 -- Ids begin with a brand of the prefix, which tells our values on a lock key from anyone else's.
 local BRAND = string.sub(ARGV[2], 1, 9)
-
-local function branded(value)
-  return type(value) == 'string' and string.sub(value, 1, 9) == BRAND
-end

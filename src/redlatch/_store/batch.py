@@ -1,0 +1,60 @@
+"""Steps on one shelf that go to Redis as one script call."""
+
+from collections.abc import Callable
+from typing import Any
+
+from .._runtime.clock import NEVER, now
+from .._transport.call import Failure, pack
+from .scripts import Script
+from .shelves import Runner, ScriptCall, Shelf
+from .store import Released, Request
+
+# A request, its lock key, its argument, and for a release whom to tell.
+Step = tuple[Request, bytes, bytes, Released | None]
+
+
+class Batch(ScriptCall):
+    """It takes steps until it is packed, which is when the connection is ready to write it."""
+
+    __slots__ = ("open", "serial", "steps")
+
+    def __init__(
+        self,
+        runner: Runner,
+        script: Script,
+        shelf: Shelf,
+        serial: int,
+        steps: list[Step],
+        done: Callable[[Any, Any], object],
+    ) -> None:
+        # The bases' fields are set here too, since every acquisition makes two of these.
+        self.payload = b""
+        self.slot = shelf.slot
+        self.link = None
+        self.detours = 0
+        self.repeated = False
+        self.vouched = NEVER
+        self.runner = runner
+        self.script = script
+        self.shelf = shelf
+        self.done = done
+        self.sent = now()
+        self.serial = serial
+        self.steps = steps
+        self.open = True
+
+    def packed(self) -> bytes:
+        self.open = False
+        if not self.payload:
+            shelf, steps, serial = self.shelf, self.steps, b"%d" % self.serial
+            if len(steps) == 1:
+                _, key, text, _ = steps[0]
+                self.payload = pack((b"EVALSHA", self.script.sha, b"3", shelf.state, shelf.index, key, serial, text))
+            else:
+                _, keys, texts, _ = zip(*steps, strict=True)
+                self.payload = self.script.command((shelf.state, shelf.index, *keys), (serial, *texts))
+        return self.payload
+
+    def fail(self, failure: Failure) -> None:
+        self.open = False
+        super().fail(failure)
