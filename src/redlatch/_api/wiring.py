@@ -125,6 +125,10 @@ def on_own_loop(engine: Engine, steps: Steps[T]) -> Awaitable[T]:
     raise LockError("this lease belongs to an event loop that is stopped but not closed")
 
 
+def running_engines() -> list[Engine]:
+    return [engine for engine in list(_engines) if engine.pid == os.getpid()]
+
+
 def _after_fork() -> None:
     for engine in list(_engines):
         # Else the child would keep a dead parent's subscriptions, and so its places in queues, alive.
@@ -137,8 +141,8 @@ async def _close_on_new_loop(engine: Engine) -> Any:
 
 
 def _at_exit() -> None:
-    for engine in list(_engines):
-        if engine.pid != os.getpid() or not engine.watchdog.active:
+    for engine in running_engines():
+        if not engine.watchdog.active:
             continue
         if isinstance(engine.reactor, ThreadReactor):
             engine.reactor.run(engine.close(exiting=True))

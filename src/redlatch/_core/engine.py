@@ -37,7 +37,7 @@ class Engine:
         self.executing: dict[Claim, list[Signal]] = {}
         self.opened = self.prepared = False
         self.used = False  # since the last tick
-        self._client = client
+        self.client = client
         self._brisk = False
         self._used_at = 0.0
         self._turns: list[Signal] | None = None
@@ -55,7 +55,7 @@ class Engine:
             self._used_at = moment
         self.used = False
         idle, busy = moment - self._used_at, self.store.busy
-        if not busy and (idle > REST_AFTER or (idle > 0 and self._client() is None)):
+        if not busy and (idle > REST_AFTER or (idle > 0 and self.client() is None)):
             self._rest()
             return
         self._brisk = busy or idle < SLOW_TICK
