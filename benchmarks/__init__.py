@@ -1,0 +1,1 @@
+"""redlatch beside its peers, on throwaway servers. See `python -m benchmarks --help`."""

@@ -1,0 +1,178 @@
+"""The timed work, as one process does it. Each workload sets up, then does its timed part `with seat.timed()`."""
+
+import asyncio
+import itertools
+import os
+import resource
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from time import monotonic as now
+
+from .libraries import LIBRARIES, redlatch_client
+
+OUTSIDERS_PAUSE = 0.01
+# Few enough of a Cluster's 16,384 slots that hardly any comes up twice.
+COLD_NAMES = 2000
+BATCH = 200
+WARMING_RIVALS = 3
+
+
+class Counter:
+    """A number in a file, which loses updates unless the lock excludes. Its system calls let other threads run."""
+
+    def __init__(self, descriptor):
+        self._descriptor = descriptor
+
+    def read(self):
+        return int.from_bytes(os.pread(self._descriptor, 8, 0))
+
+    def write(self, number):
+        os.pwrite(self._descriptor, number.to_bytes(8), 0)
+
+
+def _blocking_uses(job, make, counter, visits, end, names):
+    uses, hot, inside, outside = 0, job.hot, job.inside, job.outside
+    for name in names:
+        asked = now()
+        if uses and asked >= end:
+            break
+        with make(name):
+            if hot:
+                entered, number = now(), counter.read()
+                if inside:
+                    time.sleep(inside)
+                counter.write(number + 1)
+                visits.append((asked, entered, now()))
+        uses += 1
+        if outside:
+            time.sleep(outside)
+    return uses
+
+
+async def _awaited_uses(job, make, counter, visits, end, names):
+    uses, hot, inside, outside = 0, job.hot, job.inside, job.outside
+    for name in names:
+        asked = now()
+        if uses and asked >= end:
+            break
+        async with make(name):
+            if hot:
+                entered, number = now(), counter.read()
+                await asyncio.sleep(inside)
+                counter.write(number + 1)
+                visits.append((asked, entered, now()))
+        uses += 1
+        if outside:
+            await asyncio.sleep(outside)
+    return uses
+
+
+async def _together(coroutines):
+    return await asyncio.gather(*coroutines)
+
+
+def cycle(job, seat):
+    """Acquire and release until the time is up."""
+    if seat.index == job.processes:
+        job = replace(job, threads=1, tasks=min(job.tasks, 1), outside=OUTSIDERS_PAUSE)
+    make, loop, pool = LIBRARIES[job.library].adapter(job), asyncio.Runner(), ThreadPoolExecutor(job.threads)
+    users, shared = job.tasks or job.threads, job.hot or job.workload == "join"
+    fresh = map(f"{job.tag}:{seat.index}:%d".__mod__, itertools.count())
+    known = list(itertools.islice(fresh, job.names))
+
+    def run(end, streams):
+        visits = []
+        arguments = job, make, seat.counter, visits, end
+        if job.tasks:
+            counts = loop.run(_together(_awaited_uses(*arguments, names) for names in streams))
+        else:
+            counts = list(pool.map(lambda names: _blocking_uses(*arguments, names), streams))
+        return {"uses": sum(counts), "finished": now(), "visits": visits}
+
+    def streams(count):
+        names = itertools.repeat(job.tag) if shared else itertools.cycle(known) if known else fresh
+        return [itertools.islice(names, COLD_NAMES) if job.cold else names] * count
+
+    # A task each, since a reader that asks again would only re-enter.
+    standing = loop.run(_together(make(job.tag).acquire() for _ in range(job.size))) if job.workload == "join" else []
+    run(float("inf"), [known])
+    if job.hot:
+        # A crowd of pollers takes seconds to get through one name, so most open their connections on their own.
+        run(0, [fresh] * min(users, BATCH))
+    run(now() + job.warmup, streams(min(users, WARMING_RIVALS if job.hot else BATCH)))
+    with seat.timed() as end:
+        tally = run(end, streams(users))
+    loop.run(_together(lease.release() for lease in standing))
+    return tally
+
+
+async def take_many(locks, prefix, count):
+    leases = []
+    for first in range(0, count, BATCH):
+        batch = range(first, min(first + BATCH, count))
+        leases += await _together(locks.lock(f"{prefix}:{index}").acquire() for index in batch)
+    return leases
+
+
+def _peak_memory():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def hold(job, seat):
+    """Keep `size` locks, and do nothing else."""
+    locks, loop = redlatch_client(job), asyncio.Runner()
+
+    def take(prefix, count):
+        if job.tasks:
+            return loop.run(take_many(locks, prefix, count))
+        return [locks.lock(f"{prefix}:{index}").acquire() for index in range(count)]
+
+    take(f"{job.tag}:first", 1)
+    memory = _peak_memory()
+    leases = take(job.tag, job.size)
+    with seat.timed() as end:
+        began, cpu = now(), time.process_time()
+        loop.run(asyncio.sleep(end - now()))
+        figures = {
+            "core": (time.process_time() - cpu) / (now() - began),
+            "memory": (_peak_memory() - memory) / job.size,
+            "threads": threading.active_count() - 1,
+            "lost": sum(not lease.valid for lease in leases),
+        }
+    if job.tasks:
+        loop.run(locks.aclose())
+    else:
+        locks.close()
+    return figures
+
+
+def wait(job, seat):
+    """Keep `tasks` waiters behind one holder."""
+    make = LIBRARIES[job.library].adapter(job)
+
+    async def queue():
+        async with make(job.tag):
+            pass
+
+    async def main():
+        async with make(job.tag):
+            waiters = [asyncio.create_task(queue()) for _ in range(job.tasks)]
+            await asyncio.sleep(job.warmup)
+            if job.library == "redlatch":
+                async with redlatch_client(job) as onlooker:
+                    while len((await onlooker.status(job.tag)).waiters) < job.tasks:
+                        await asyncio.sleep(0.2)
+            with seat.timed() as end:
+                await asyncio.sleep(end - now())
+            if any(waiter.done() for waiter in waiters):
+                raise AssertionError("a waiter stopped waiting while the lock was held")
+        await _together(waiters)
+
+    asyncio.run(main())
+    return {}
+
+
+WORKLOADS = {"cycle": cycle, "join": cycle, "hold": hold, "wait": wait}
