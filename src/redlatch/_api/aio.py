@@ -257,7 +257,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
 def connect(
     target: object = None,
     *,
-    prefix: str = "lock:",
+    prefix: str | None = None,
     ttl: Duration = 30,
     grace: Duration | None = None,
     replicas: int = 0,
@@ -267,7 +267,7 @@ def connect(
     """A client. It does no I/O until it is first used.
 
     target: a URL or a redis-py client, or a list of them for Redlock. None reads REDLATCH_URL or REDIS_URL.
-    prefix: the start of every key and channel.
+    prefix: the start of every key and channel. "lock:", or "" with interop="redisson".
     ttl: how long a dead holder blocks others.
     grace: how long a Redis that may have lost its state waits before it grants. REDLATCH_GRACE, or 10.
     replicas: how many replicas must have a grant or a renewal before it counts.

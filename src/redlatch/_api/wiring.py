@@ -14,7 +14,7 @@ from .._runtime.loops import LoopReactor
 from .._runtime.reactor import Reactor
 from .._runtime.signal import Steps
 from .._runtime.threads import ThreadReactor
-from .._store.choice import build_store
+from .._store.choice import build_store, check_targets, choose_prefix
 from .._store.keys import Ids
 from .._store.store import Context
 from .._transport.targets import Target, parse_targets
@@ -35,22 +35,25 @@ class Wiring:
     def __init__(
         self,
         target: object,
-        prefix: str,
+        prefix: str | None,
         ttl: object,
         grace: object,
         replicas: int,
         interop: str | None,
         awaits: bool,
     ) -> None:
+        if interop not in INTEROPS:
+            raise ValueError(f'interop must be "python-redis-lock" or "redisson", not {interop!r}')
+        prefix = choose_prefix(prefix, interop)
         if not isinstance(prefix, str):
             raise TypeError(f"prefix must be a str, not {type(prefix).__name__}")
         if len(prefix) > MAX_PREFIX:
             raise ValueError(f"prefix can have at most {MAX_PREFIX} characters, not {len(prefix)}")
-        if interop not in INTEROPS:
-            raise ValueError(f'interop must be "python-redis-lock" or "redisson", not {interop!r}')
         self.prefix = prefix
         self.ttl = seconds("ttl", ttl)
         self.targets = None if target is None else parse_targets(target, awaits)
+        if self.targets:
+            check_targets(self.targets, interop)
         self.listeners: list[Listener] = []
         self.engines: list[Engine] = []
         self._grace = None if grace is None else grace_period(grace)

@@ -167,8 +167,7 @@ class Engine:
     async def close(self, exiting: bool = False) -> None:
         claims = self.watchdog.claims()
         if exiting:
-            # A daemon thread is still at work under its lease, which must lapse instead.
-            claims = [claim for claim in claims if not any(outlives_exit(hold.owner) for hold in claim.holds)]
+            claims = [claim for claim in claims if not any(map(_outlasts_exit, claim.holds))]
         if claims:
             self.wake()
         released = self.abort(claims, CLIENT_CLOSED, tell=not exiting)
@@ -180,6 +179,11 @@ class Engine:
             await Signal(now() + 0.002)
         if not self.watchdog.active:
             self._rest()
+
+
+def _outlasts_exit(hold: Hold) -> bool:
+    """A fixed lease runs its term, and a daemon thread is still at work under its lease."""
+    return bool(hold.since) and ((not hold.spec.renew and hold.exit is None) or outlives_exit(hold.owner))
 
 
 def _ignore(result: object) -> None:

@@ -72,7 +72,7 @@ class Eras:
         if isinstance(seen, Failure):
             return seen
         if seen.since == JUST_NOW:
-            return Failure("Redis lost its state again while it was recovering")
+            return Failure("Redis changed again while it was recovering")
         if topology.clustered:
             self._sightings[topology.primary(shelf.slot)] = seen
         for landmark in landmarks:
@@ -80,6 +80,13 @@ class Eras:
         return seen
 
     async def _look(self, shelf: Shelf, hint: Sighting, expected: bool) -> Sighting | Failure:
-        flags = int(expected), int(self._topology.clustered)
-        reply: Any = await self._runner.run(ERA, shelf, (), self._grace, hint.signature, hint.since, *flags)
-        return reply if isinstance(reply, Failure) else Sighting(*reply)
+        topology = self._topology
+        epoch = topology.epoch
+        facts = hint.signature, hint.since, int(expected), int(topology.clustered), epoch
+        reply: Any = await self._runner.run(ERA, shelf, (), self._grace, *facts)
+        if isinstance(reply, Failure):
+            return reply
+        seen = Sighting(*reply)
+        if seen.since != JUST_NOW:
+            topology.settled_epoch = epoch
+        return seen

@@ -5,11 +5,11 @@ from typing import Any
 
 from .._runtime.clock import now
 from .._runtime.signal import Signal
-from .._transport.call import Call, Failure
+from .._transport.call import NEW_ERA, Call, Failure
 from .._transport.link import Link
 from .._transport.topology import Topology
 from .keys import Keys
-from .scripts import Script
+from .scripts import ERA, INSPECT, Script
 from .store import Request
 
 DEAF = b"-"
@@ -87,6 +87,10 @@ class ScriptCall(Call):
         self.done = done
         self.sent = now()
 
+    @property
+    def needs_era(self) -> bool:
+        return self.script not in (ERA, INSPECT)
+
     def answer(self, reply: Any) -> None:
         self.done(self, reply)
 
@@ -94,7 +98,7 @@ class ScriptCall(Call):
         if failure.code == "NOSCRIPT":
             self.payload = self.script.in_full(self.payload)
             self.resend()
-        elif failure.code == "NEWERA" and self.detours < 8:
+        elif failure.code == NEW_ERA and self.detours < 8:
             self.runner.on_new_era(self)
         else:
             self.done(self, failure)

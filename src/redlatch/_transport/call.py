@@ -33,6 +33,7 @@ class Failure:
 BROKEN = "broken"
 SILENT = "silent"
 MIGRATING = "TRYAGAIN"
+NEW_ERA = "NEWERA"
 
 
 def misuse(message: str, kind: type[Exception] = LockError) -> Failure:
@@ -54,6 +55,10 @@ class Call(ABC):
         self.detours = 0
         self.repeated = False
         self.vouched = NEVER  # when its node was last known to be the only primary
+
+    @property
+    def needs_era(self) -> bool:
+        return False
 
     def packed(self) -> bytes:
         return self.payload

@@ -18,7 +18,7 @@ def presume(reactor: Reactor, target: Target, patience: float, grace: float) -> 
 
 
 async def discover(presumed: Topology, target: Target, grace: float) -> Topology:
-    if presumed.witnessed:
+    if presumed.clustered:
         return presumed
     reply = await presumed.request("CLUSTER", "SLOTS")
     if not isinstance(reply, Failure):

@@ -1,5 +1,6 @@
 """The primary that a majority of Sentinels name."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ from .witnessed import Poll, Witnessed
 class Opinion:
     sentinel: bytes
     primary: Address
+    epoch: bytes
     peers: dict[bytes, Address]
 
 
@@ -38,17 +40,18 @@ class Sentinel(Witnessed):
     def _question(self, address: Address, done: Callable[[Any], None]) -> None:
         if address not in self._sentinels:
             self._sentinels[address] = Node(self, self._login.at(address))
-        collect = gather(3, lambda replies: done(self._opinion(replies)))
-        for words in (("MYID",), ("GET-MASTER-ADDR-BY-NAME", self._service), ("SENTINELS", self._service)):
+        collect = gather(4, lambda replies: done(self._opinion(replies)))
+        about_service = [(question, self._service) for question in ("GET-MASTER-ADDR-BY-NAME", "MASTER", "SENTINELS")]
+        for words in [("MYID",), *about_service]:
             self._sentinels[address].send(PinnedCommand(("SENTINEL", *words), collect))
 
     def _opinion(self, replies: list[Any]) -> Opinion | Failure:
         if failure := next((reply for reply in replies if isinstance(reply, Failure)), None):
             return failure
-        sentinel, (host, port), listing = replies
-        peers = [dict(zip(fields[::2], fields[1::2], strict=True)) for fields in listing]
+        sentinel, (host, port), master, listing = replies
+        master, *peers = (dict(zip(fields[::2], fields[1::2], strict=True)) for fields in (master, *listing))
         addresses = {peer[b"runid"]: (peer[b"ip"].decode(), int(peer[b"port"])) for peer in peers}
-        return Opinion(sentinel, (host.decode(), int(port)), addresses)
+        return Opinion(sentinel, (host.decode(), int(port)), master[b"config-epoch"], addresses)
 
     def _tally(self, poll: Poll) -> None:
         named = self._named(poll)
@@ -59,24 +62,23 @@ class Sentinel(Witnessed):
                 if poll.finished or len(opinion.peers) >= len(self._listed):
                     self._ask(poll, [at for peer, at in opinion.peers.items() if peer not in heard])
             return
-        node, deposed = self.node(named), self._primary
-        if deposed is not None and deposed is not node and deposed.vouched > poll.started:
+        node, deposed = self.node(named[0]), self._primary
+        if deposed is not None and deposed.vouched > poll.started:
             return
-        node.vouched = max(node.vouched, poll.started)
-        self._primary = node
+        node.vouched = poll.started
+        self._primary, self.epoch = node, named[1]
         if deposed is not None and deposed is not node:
             deposed.disconnect("it is no longer the primary")
 
-    def _named(self, poll: Poll) -> Address | None:
-        opinions: list[Opinion] = list(poll.answers.values())
+    def _named(self, poll: Poll) -> tuple[Address, bytes] | None:
+        opinions = {opinion.sentinel: opinion for opinion in poll.answers.values()}.values()
         size = max((len(opinion.peers) + 1 for opinion in opinions), default=0)
-        for candidate in {opinion.primary for opinion in opinions}:
-            if 2 * len({opinion.sentinel for opinion in opinions if opinion.primary == candidate}) > size:
-                return candidate
-        return None
+        votes = Counter((opinion.primary, opinion.epoch) for opinion in opinions)
+        return next((candidate for candidate, count in votes.items() if 2 * count > size), None)
 
     def _excludes_others(self, poll: Poll, node: Node) -> bool:
-        return self._named(poll) == node.endpoint.address
+        named = self._named(poll)
+        return named is not None and named[0] == node.endpoint.address
 
     def _no_majority(self) -> str:
         return f"no majority of Sentinels names one primary for {self._service!r}"

@@ -41,12 +41,13 @@ class Node:
 
 class Topology:
     clustered = False
-    witnessed = False  # whether others must agree that a node is the primary
 
     def __init__(self, reactor: Reactor, endpoint: Endpoint, patience: float) -> None:
         self.reactor = reactor
         self.endpoint = endpoint
         self.patience = patience
+        # Sentinel's count of failovers. A failback to a primary that was never demoted shows in nothing else.
+        self.epoch = self.settled_epoch = b""
         self.links: set[Link] = set()
         self.on_push: Callable[[Link, list[bytes]], None] = lambda link, push: None
         self.on_deaf: Callable[[Link], None] = lambda link: None

@@ -13,7 +13,7 @@ from typing import Any
 from .._runtime.clock import NEVER, now
 from .._runtime.reactor import Reactor
 from .._runtime.signal import Signal
-from .call import Call, Failure
+from .call import NEW_ERA, Call, Failure
 from .endpoint import Address, Endpoint
 from .link import Link
 from .topology import Node, Topology
@@ -38,8 +38,6 @@ class Poll:
 
 
 class Witnessed(Topology, ABC):
-    witnessed = True
-
     def __init__(self, reactor: Reactor, endpoint: Endpoint, patience: float, grace: float) -> None:
         super().__init__(reactor, endpoint, patience)
         self._gap = min(grace / 6, LONGEST_GAP) or LONGEST_GAP
@@ -72,8 +70,11 @@ class Witnessed(Topology, ABC):
         node = self.primary(call.slot)
         if node is None or node.vouched < now() - 2 * self._gap:
             return False
-        call.vouched = node.vouched
-        node.send(call)
+        if self.epoch != self.settled_epoch and call.needs_era:
+            call.fail(Failure("Redis is failing over", NEW_ERA, reached=False))
+        else:
+            call.vouched = node.vouched
+            node.send(call)
         return True
 
     def _poll_soon(self) -> None:

@@ -1,12 +1,12 @@
 -- Decides whether a slot's records can be trusted, and starts a new era if not. See docs/safety.md.
 -- KEYS: state, index
 -- ARGV: grace; a signature of this node; when it was first seen so (0: it never lost anything, -1: just now);
---       "1" if the caller knows that there were records; "1" in a Cluster
+--       "1" if the caller knows that there were records; "1" in a Cluster; the Sentinels' epoch, or ""
 -- Reply: {signature, since, the server's identity}; since is -1, and nothing is changed, if a loss needs dating
 --@include clock
 local FORMAT = 1
 local grace, hinted, hinted_since = ARGV[1] + 0, ARGV[2], ARGV[3] + 0
-local expected, clustered = ARGV[4] == '1', ARGV[5] == '1'
+local expected, clustered, epoch = ARGV[4] == '1', ARGV[5] == '1', ARGV[6]
 
 local sections, blind = {}, false
 for i, section in ipairs({'server', 'replication', 'memory', 'commandstats'}) do
@@ -32,7 +32,7 @@ if grace > 0 and field('maxmemory') ~= '0' and string.find(field('maxmemory_poli
     .. 'held locks. Set it to noeviction or a volatile-* policy, or accept the risk of a second holder with grace=0')
 end
 
-local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format')
+local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format', '#epoch')
 local era, opens, token = record[1], (record[2] or 0) + 0, (record[3] or 0) + 0
 if era and record[7] + 0 > FORMAT then
   return redis.error_reply('REFUSED its locks are stored in format ' .. record[7] .. ': upgrade redlatch')
@@ -40,9 +40,10 @@ end
 
 local promoted = string.find(parent, '[1-9a-f]') ~= nil
 local flushes = field('cmdstat_flushall') .. field('cmdstat_flushdb') .. field('cmdstat_swapdb')
-local signature = redis.sha1hex(node .. parent .. flushes)
+local signature = redis.sha1hex(node .. parent .. flushes .. epoch)
 -- A failback keeps the run id. A first replica changes the replication id, but leaves no parent.
 local unbroken = era and (blind or (record[4] == node and (not promoted or record[5] == parent)))
+  and (epoch == '' or epoch == (record[8] or epoch))
 
 local since
 if unbroken then
@@ -51,7 +52,8 @@ elseif grace == 0 then
   since = now
 elseif hinted == signature then
   since = hinted_since < 0 and now or hinted_since
-elseif not promoted and flushes == '' and (field('uptime_in_seconds') - 1) * 1000 >= grace
+elseif not promoted and (epoch == '' or epoch == '0') and flushes == ''
+  and (field('uptime_in_seconds') - 1) * 1000 >= grace
   and (clustered or not (era or expected)) then
   since = 0
 else
@@ -80,6 +82,7 @@ call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
 call('HSET', STATE, '#format', FORMAT, '#era', era, '#opens', format('%d', opens), '#token', format('%d', token),
   '#since', format('%d', since), '#node', blind and record[4] or node, '#parent', blind and record[5] or parent,
   '#primary', 'master_replid:' .. field('master_replid'))
+if epoch ~= '' then call('HSET', STATE, '#epoch', epoch) end
 if blind then call('HSET', STATE, '#blind', '1') end
 -- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.
 call('ZADD', INDEX, '0', '')
