@@ -58,7 +58,7 @@ class Lease(BaseLease):
 
     async def check(self) -> None:
         """Raise LockLost unless the lease is unbroken. It asks Redis only if `valid` is false."""
-        if not self._hold.remaining:
+        if not self._hold.remaining or self._hold.engine.reactor.loop.is_closed():
             await _on(self._hold, holding.confirm)
 
     async def extend(self, ttl: Duration) -> None:
@@ -119,6 +119,7 @@ class Lock(BaseLock):
         if not hold.since:
             hold = self._hold_to_leave()
         cancellation, hold.interrupt = hold.interrupt, None
+        hold.exit = always  # the exit was not skipped, though what was called for it is gone by now
         if hold.inherited:
             return
         if error_type is GeneratorExit and asyncio._get_running_loop() is None:

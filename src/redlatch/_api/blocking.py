@@ -46,7 +46,7 @@ def _ask(wiring: Wiring, question: Callable[[Store], Steps[T]]) -> T:
 
 def _on(hold: Hold, steps: Callable[..., Steps[T]], *arguments: Any) -> T:
     holding.require_this_process(hold)
-    result: T = hold.engine.reactor.run(steps(hold, *arguments))
+    result: T = hold.engine.reactor.run(steps(hold, *arguments), deferrable=steps is holding.release)
     return result
 
 
@@ -103,7 +103,7 @@ class Lock(BaseLock):
                 self._remember(hold)
             return lease
         except BaseException:
-            engine.reactor.run(holding.abandon(hold))
+            engine.reactor.run(holding.abandon(hold), deferrable=True)
             raise
 
     def __enter__(self) -> Lease:
@@ -118,7 +118,7 @@ class Lock(BaseLock):
         if hold.inherited or (hold.released and hold.lost is None):
             return
         try:
-            hold.engine.reactor.run(holding.release(hold))
+            hold.engine.reactor.run(holding.release(hold), deferrable=True)
         except LockError:
             if error_type is None:
                 raise
@@ -164,7 +164,8 @@ class Leader(BaseLeader):
 
     def stop(self) -> None:
         """Stop standing by for good. If this candidate leads, its lease is lost."""
-        _run(self._wiring, self._candidacy.stop)
+        engine = self._wiring.thread_engine()
+        engine.reactor.run(self._candidacy.stop(engine), deferrable=True)
 
     def current(self) -> Holder | None:
         """Who leads."""
@@ -240,7 +241,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         """Release every lease, end every wait, and drop the connections. A later call connects again."""
         for engine in self._wiring.own_engines():
             self._wiring.retire(engine)
-            engine.reactor.run(engine.close())
+            engine.reactor.run(engine.close(), deferrable=True)
 
     def __enter__(self) -> Self:
         return self

@@ -145,12 +145,12 @@ async def _close_on_new_loop(engine: Engine) -> Any:
 
 def _at_exit() -> None:
     for engine in running_engines():
-        if not engine.watchdog.active:
-            continue
         if isinstance(engine.reactor, ThreadReactor):
             engine.reactor.run(engine.close(exiting=True))
         elif engine.reactor.loop.is_closed():
             asyncio.run(_close_on_new_loop(engine))
+        elif not engine.reactor.loop.is_running():
+            engine.store.forget()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -13,11 +13,12 @@ from .._runtime.clock import NEVER, now
 from .._runtime.signal import Signal
 from .._store.store import Request
 from .._transport.call import Failure
+from ..errors import LockUnavailable
+from .hold import CLIENT_CLOSED, LEADER_STOPPED, Hold
 from .options import Spec
 
 if TYPE_CHECKING:
     from .engine import Engine
-    from .hold import Hold
     from .watchdog import Bucket
 
 # Redlock's allowance for clocks that run at different rates.
@@ -61,6 +62,8 @@ class Claim(Request):
     )
 
     def __init__(self, engine: "Engine", name: str, spec: Spec, waits: bool) -> None:
+        if engine.closed or spec.stopped:
+            raise LockUnavailable(f"the wait for {name!r} ended: {LEADER_STOPPED if spec.stopped else CLIENT_CLOSED}")
         ttl = self.ttl = spec.ttl if spec.ttl < spec.max_hold else spec.max_hold
         window = self.window = engine.grace if 0 < engine.grace < ttl else ttl
         Request.__init__(self, name, spec.share, int(ttl * 1000), int(window * 333) if waits else 0)

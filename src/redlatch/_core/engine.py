@@ -35,7 +35,7 @@ class Engine:
         self.watchdog = Watchdog(self)
         self.owned: dict[tuple[object, str], tuple[Hold, ...]] = {}
         self.executing: dict[Claim, list[Signal]] = {}
-        self.opened = self.prepared = False
+        self.opened = self.prepared = self.closed = False
         self.used = False  # since the last tick
         self.client = client
         self._brisk = False
@@ -55,7 +55,7 @@ class Engine:
             self._used_at = moment
         self.used = False
         idle, busy = moment - self._used_at, self.store.busy
-        if not busy and (idle > REST_AFTER or (idle > 0 and self.client() is None)):
+        if not busy and (idle > REST_AFTER or (idle > 0 and (self.closed or self.client() is None))):
             self._rest()
             return
         self._brisk = busy or idle < SLOW_TICK
@@ -106,7 +106,7 @@ class Engine:
     def drop(self, hold: Hold, done: Released | None = None) -> bool:
         """Let go of a hold. True if that sent a release, which will call `done`."""
         hold.released = True
-        hold.lease = hold.interrupt = None
+        hold.lease = None
         self.disown(hold)
         unheld = []
         for claim in hold.claims:
@@ -165,6 +165,7 @@ class Engine:
         return released
 
     async def close(self, exiting: bool = False) -> None:
+        self.closed |= not exiting
         claims = self.watchdog.claims()
         if exiting:
             claims = [claim for claim in claims if not any(map(_outlasts_exit, claim.holds))]

@@ -24,7 +24,7 @@ LOCK_OPTIONS = frozenset({"ttl", "wait", "renew", "min_hold", "max_hold", "on_lo
 
 @dataclass(slots=True)
 class Spec:
-    """Everything about a lock but its name. Never changed once made."""
+    """Everything about a lock but its name. Only a leader changes its own, to stop."""
 
     kind: str
     share: Share
@@ -36,6 +36,7 @@ class Spec:
     max_hold: float = NEVER
     on_lost: Callable[[Any], object] | None = None
     outlasts_outages: bool = False
+    stopped: bool = False
 
     def with_options(self, options: Mapping[str, Any]) -> "Spec":
         if not options.keys() <= LOCK_OPTIONS:

@@ -73,15 +73,14 @@ class Candidacy:
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name
         self.spec = replace(spec, kind="leader", outlasts_outages=True)
-        self.stopped = False
 
     async def run(self, face: Face, work: Callable[[Any], Any]) -> Any:
-        while not self.stopped:
+        while not self.spec.stopped:
             hold: Hold | None = None
             try:
                 async with face.holding(self.name, self.spec) as lease:
                     hold = lease._hold
-                    if self.stopped:
+                    if self.spec.stopped:
                         break
                     result = await face.call(work, lease)
                     # Work that returns because it saw `valid` turn false has not finished.
@@ -90,12 +89,12 @@ class Candidacy:
                     return result
             except LockError as error:
                 deposed = isinstance(error, LockLost) and hold is not None and hold.lost is not None
-                if not (deposed or (self.stopped and hold is None)):
+                if not (deposed or (self.spec.stopped and hold is None)):
                     raise
         return None
 
     async def stop(self, engine: Engine) -> None:
-        self.stopped = True
+        self.spec.stopped = True
         claims = [claim for claim in engine.watchdog.claims() if claim.spec is self.spec]
         engine.abort([claim for claim in claims if not claim.token], LEADER_STOPPED)
         for claim in claims:

@@ -58,11 +58,11 @@ class Lane:
         """Whether replies are due that no caller is here to read."""
         return self._leader is None and any(stream.expecting for stream in self.streams.values())
 
+    def led_by_caller(self) -> bool:
+        return self._leader is not None and self._leader_thread == threading.get_ident()
+
     def wait(self, signal: Signal, deadline: float) -> None:
         """Block until the signal is set or the deadline passes."""
-        if self._leader is not None and self._leader_thread == threading.get_ident():
-            self._wait_inside_handler(signal, deadline)
-            return
         try:
             while not signal.done:
                 timeout = deadline - now()
@@ -162,24 +162,6 @@ class Lane:
         with self._mutex:
             for stream in list(self.streams.values()):
                 stream.close("interrupted")
-
-    def _wait_inside_handler(self, signal: Signal, deadline: float) -> None:
-        """A signal handler or finalizer uses locks while its own thread leads, at an unknown point."""
-        outer = self._leader
-        self._reset()
-        with self._mutex:
-            bell, self._bell, self._poller, self._leader = self._bell, None, None, None
-        try:
-            self.wait(signal, deadline)
-        finally:
-            # The outer call may resume in the middle of a turn, so it must lead again.
-            resumed = Signal()
-            while self._leader is not resumed:
-                self._step(resumed, 0.01)
-            with self._mutex:
-                self._close_bell()
-                self._leader, self._bell, self._polling = outer, bell, True
-                self.ring()
 
     def _new_poller(self) -> "select.poll":
         if self._bell is None:

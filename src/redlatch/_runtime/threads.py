@@ -4,8 +4,10 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable, Coroutine
-from typing import Any, TypeVar
+from contextlib import suppress
+from typing import Any, TypeVar, cast
 
+from ..errors import LockError
 from .clock import NEVER, now
 from .lane import Lane
 from .reactor import Reactor, Stream, shielded, spawn
@@ -23,8 +25,9 @@ class ThreadReactor(Reactor):
     def __init__(self) -> None:
         super().__init__()
         # Made here and not on import, so that gevent may patch in between.
-        self._mutex = threading.RLock()
-        self._alarm = threading.Event()
+        self._mutex: Any = threading.RLock()
+        # Released to wake the timer thread. An Event can be left locked by a signal handler's exception.
+        self._alarm = threading.Lock()
         # Apart, so that a thread which waits long for a push is not in the way of requests.
         self._replies = Lane(self._mutex)
         self._pushes = Lane(self._mutex)
@@ -33,8 +36,21 @@ class ThreadReactor(Reactor):
         self._notices: deque[Callback] = deque()
         self._notifiers = 0
 
-    def run(self, steps: Steps[T]) -> T:
-        """Drive a coroutine to its end on the caller's thread."""
+    def run(self, steps: Steps[T], deferrable: bool = False) -> T:
+        """Drive a coroutine to its end on the caller's thread.
+
+        A call that interrupted this thread's own step or read cannot wait for it. If it is
+        `deferrable` it goes on in the background, and gives None.
+        """
+        if self._mutex._is_owned() or self._replies.led_by_caller():
+            if not deferrable:
+                steps.close()
+                raise LockError(
+                    "a signal handler or finalizer interrupted this client, and can only release or close: "
+                    "do the rest on a thread, or with a client of its own"
+                )
+            spawn("redlatch-release", lambda: self._run_quietly(steps))
+            return cast(T, None)
         reports: list[Callback] = []
         try:
             while True:
@@ -66,6 +82,14 @@ class ThreadReactor(Reactor):
             for callback, argument in reports:
                 shielded(callback, argument)
 
+    def _run_quietly(self, steps: Steps[T]) -> None:
+        with suppress(LockError):
+            self.run(steps)
+
+    def _wake_thread(self) -> None:
+        with suppress(RuntimeError):
+            self._alarm.release()
+
     def _keep_time(self) -> None:
         # Reading first means that no reply which came during a pause is taken for silence.
         self._attend()
@@ -81,7 +105,6 @@ class ThreadReactor(Reactor):
     def _serve(self) -> None:
         look = FIRST_LOOK
         while True:
-            self._alarm.clear()
             shielded(self._keep_time)
             with self._mutex:
                 sleep = self._next_timer() - now()
@@ -93,18 +116,18 @@ class ThreadReactor(Reactor):
                     sleep, look = min(sleep, look), min(look * 1.5, LAST_LOOK)
                 else:
                     look = FIRST_LOOK
-            self._alarm.wait(sleep)
+            self._alarm.acquire(timeout=max(sleep, 0))
 
     def _arm(self, when: float) -> None:
         if self._has_thread:
-            self._alarm.set()
+            self._wake_thread()
         elif self._timers:
             self._has_thread = spawn("redlatch-watchdog", self._serve)
 
     def _deliver(self, done: Callable[[Any], object], result: object) -> None:
         with self._mutex:
             done(result)
-        self._alarm.set()
+        self._wake_thread()
 
     def _lane(self, stream: Stream) -> Lane:
         return self._pushes if stream.pushed else self._replies

@@ -36,8 +36,8 @@ class Endpoint:
     def at(self, address: Address) -> "Endpoint":
         return replace(self, options=self.options | {"host": address[0], "port": address[1]})
 
-    def connect(self, timeout: float, resolve: Resolve) -> tuple[Any, socket.socket] | Failure:
-        """Blocks. Gives the redis-py connection, which owns the socket, and the socket."""
+    def connect(self, timeout: float, resolve: Resolve) -> socket.socket | Failure:
+        """Blocks, and gives a socket that is logged in and does not."""
         try:
             connection = self.connection_class(
                 **self._with_credentials(timeout, resolve),
@@ -48,6 +48,7 @@ class Endpoint:
             connection.connect()
             # The one private name that we use: redis-py has no public way to poll or share a connection.
             sock: socket.socket = connection._sock
+            connection._sock = None
             sock.setblocking(False)
         except Exception as error:
             refused = isinstance(error, redis.AuthenticationError | redis.ResponseError)
@@ -55,7 +56,7 @@ class Endpoint:
             # A server that does not know AUTH echoes its arguments.
             cause = str(error).partition(", with args beginning with")[0]
             return Failure(f"Redis at {self.label} {problem}: {cause}", lasting=refused, reached=False)
-        return connection, sock
+        return sock
 
     def _with_credentials(self, timeout: float, resolve: Resolve) -> dict[str, Any]:
         provider: Any = self.options.get("credential_provider")

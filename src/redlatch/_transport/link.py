@@ -3,7 +3,7 @@
 import socket
 import ssl
 from collections import deque
-from typing import Any, Protocol
+from typing import Protocol
 
 import hiredis
 
@@ -36,7 +36,7 @@ class Link:
         self._reactor = reactor
         self._owner = owner
         self._queued: list[Call] = []
-        self._connection: Any = None
+        self._connected = False
         self._reader = hiredis.Reader()
         self._heard = True
         self._quiet_since = now()
@@ -45,13 +45,13 @@ class Link:
     def open(self, timeout: float) -> None:
         self._reactor.offload(lambda: self.endpoint.connect(timeout, self._reactor.resolve), self._opened)
 
-    def _opened(self, result: tuple[Any, socket.socket] | Failure) -> None:
+    def _opened(self, result: socket.socket | Failure) -> None:
         if isinstance(result, Failure):
             self.abort(result)
         elif self.closed:
-            result[0].disconnect()
+            result.close()
         else:
-            self._connection, self.sock = result
+            self.sock, self._connected = result, True
             self._heard = True
             self._reactor.watch(self)
             self._reactor.flush(self)
@@ -59,12 +59,12 @@ class Link:
     def send(self, call: Call) -> None:
         call.link = self
         self._queued.append(call)
-        if len(self._queued) == 1 and self._connection is not None:
+        if len(self._queued) == 1 and self._connected:
             self._reactor.flush(self)
 
     def hurry(self) -> None:
         """Enough is queued to keep Redis busy while more is made ready."""
-        if self._connection is not None:
+        if self._connected:
             self._reactor.flush(self, at_once=True)
 
     @property
@@ -135,7 +135,7 @@ class Link:
         elif moment - self._quiet_since > patience:
             message = f"Redis at {self.endpoint.label} did not answer within {patience:g} s"
             self.abort(Failure(message, SILENT))
-        if self._queued and self._connection is not None:
+        if self._queued and self._connected:
             self._reactor.flush(self)
 
     def close(self, reason: str) -> None:
@@ -145,7 +145,7 @@ class Link:
         if not self.closed:
             self.closed = True
             self.unsent = b""
-            if self._connection is not None:
+            if self._connected:
                 self._reactor.unwatch(self)
             self._owner.on_close(self)
         self.expecting += self._queued
@@ -155,8 +155,8 @@ class Link:
 
     def dispose(self) -> None:
         """Close the socket. In a forked child this leaves the parent's end open."""
-        if self._connection is not None:
-            self._connection.disconnect()
+        if self._connected:
+            self.sock.close()
 
 
 def _reraise_if_from_handler(error: OSError) -> None:

@@ -1,5 +1,6 @@
 """From what the user passes to `connect` to endpoints. No error here may quote a URL: it holds a password."""
 
+import inspect
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from .endpoint import Address, Endpoint
 
 SCHEMES = {"redis": "redis", "rediss": "rediss", "unix": "unix", "valkey": "redis", "valkeys": "rediss"}
 KEPT = {"host", "port", "path", "db", "username", "password", "credential_provider", "client_name"}
+TLS_OPTIONS = {name for name in inspect.signature(redis.SSLConnection).parameters if name.startswith("ssl_")}
 # These tune a redis-py client, and are accepted so that one URL can serve both.
 IGNORED = re.compile(
     r"socket_\w+|retry_on_\w+|encoding\w*|decode_responses|protocol|health_check_interval|max_connections|timeout"
@@ -97,14 +99,9 @@ def _parse(url: str) -> tuple[Any, dict[str, Any]]:
 
 def _endpoint(connection_class: Any, options: dict[str, Any], *, from_url: bool = False) -> Endpoint:
     tls = issubclass(connection_class, redis.SSLConnection)
-    kept = {name: value for name, value in options.items() if name in KEPT or (tls and name.startswith("ssl_"))}
-    if from_url:
-        if any(name not in kept and not IGNORED.fullmatch(name) for name in options):
-            raise ValueError("the Redis URL has an unknown option after its '?' (TLS and ssl_* need rediss://)")
-        try:
-            connection_class(**kept)
-        except (TypeError, redis.RedisError) as error:
-            raise ValueError(f"the Redis URL has a bad option: {error}") from None
+    kept = {name: value for name, value in options.items() if name in KEPT or (tls and name in TLS_OPTIONS)}
+    if from_url and any(name not in kept and not IGNORED.fullmatch(name) for name in options):
+        raise ValueError("the Redis URL has an unknown option after its '?' (TLS and ssl_* need rediss://)")
     return Endpoint(connection_class, kept)
 
 
