@@ -37,7 +37,7 @@ async def acquire(engine: Engine, hold: Hold, wait: float) -> bool:
         raise
 
     if got:
-        hold.since = now()
+        hold.since, hold.listed = now(), True
         owned = engine.owned
         for name in names:
             key = hold.owner, name

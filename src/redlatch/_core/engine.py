@@ -118,7 +118,8 @@ class Engine:
 
     def disown(self, hold: Hold) -> None:
         owned = self.owned
-        for name in hold.names if hold.since else ():
+        names, hold.listed = hold.names if hold.listed else (), False
+        for name in names:
             key = hold.owner, name
             holds = owned.pop(key, ())
             if holds and (len(holds) > 1 or holds[0] is not hold):
@@ -138,7 +139,7 @@ class Engine:
             if claim.place is not None:
                 known.append(claim)
             for hold in claim.holds:
-                if len(hold.claims) == 1 and hold.exit is None:
+                if hold.lost is not None and hold.exit is None:
                     self.disown(hold)
             if claim.signals:
                 claim.announce()
@@ -184,7 +185,7 @@ class Engine:
 
 def _outlasts_exit(hold: Hold) -> bool:
     """A fixed lease runs its term, and a daemon thread is still at work under its lease."""
-    return bool(hold.since) and ((not hold.spec.renew and hold.exit is None) or outlives_exit(hold.owner))
+    return outlives_exit(hold.owner) or (hold.listed and not hold.spec.renew and hold.exit is None)
 
 
 def _ignore(result: object) -> None:

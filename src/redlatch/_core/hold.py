@@ -26,6 +26,7 @@ class Hold:
         "exit",
         "interrupt",
         "lease",
+        "listed",
         "lost",
         "names",
         "owner",
@@ -42,6 +43,7 @@ class Hold:
         self.spec = spec
         self.claims: tuple[Claim, ...] = ()
         self.since = 0.0  # when the caller got it
+        self.listed = False  # among what its owner has
         self.released = False
         self.lost: str | None = None
         self.doubted = False  # the holder has seen `valid` be false
@@ -73,7 +75,12 @@ class Hold:
         if self.lost is not None or self.released:
             return
         self.lost = reason
-        if not (tell and self.since):
+        if not self.since:
+            return
+        for claim in self.claims:
+            if claim.valid_until:
+                claim.lose(reason)
+        if not tell:
             return
         if self.interrupt is not None:
             self.interrupt()

@@ -32,7 +32,8 @@ if grace > 0 and field('maxmemory') ~= '0' and string.find(field('maxmemory_poli
     .. 'held locks. Set it to noeviction or a volatile-* policy, or accept the risk of a second holder with grace=0')
 end
 
-local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format', '#epoch')
+local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format', '#epoch',
+  '#primary')
 local era, opens, token = record[1], (record[2] or 0) + 0, (record[3] or 0) + 0
 if era and record[7] + 0 > FORMAT then
   return redis.error_reply('REFUSED its locks are stored in format ' .. record[7] .. ': upgrade redlatch')
@@ -74,14 +75,17 @@ if not unbroken then
     era = format('%d', micros)
   end
   opens = math.max(opens, closed_until)
-  -- Above every token of a server whose clock is up to `grace` ahead of this one.
-  token = math.max(token, micros, opens * 1000)
 end
+
+-- Above every token of a server whose clock is up to `grace` ahead of this one. Also when the records
+-- look unbroken but for the replication id: an hour after a failback, Redis may forget its parent.
+local primary = 'master_replid:' .. field('master_replid')
+if not unbroken or primary ~= record[9] then token = math.max(token, micros, opens * 1000) end
 
 call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
 call('HSET', STATE, '#format', FORMAT, '#era', era, '#opens', format('%d', opens), '#token', format('%d', token),
   '#since', format('%d', since), '#node', blind and record[4] or node, '#parent', blind and record[5] or parent,
-  '#primary', 'master_replid:' .. field('master_replid'))
+  '#primary', primary)
 if epoch ~= '' then call('HSET', STATE, '#epoch', epoch) end
 if blind then call('HSET', STATE, '#blind', '1') end
 -- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.
