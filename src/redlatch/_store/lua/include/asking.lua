@@ -8,7 +8,7 @@ local function parse(key, text, step)
   if not id then return nil end
   -- A microsecond apart, so that the newcomers of one call keep their order.
   return {id = id, key = key, mode = mode, weight = weight + 0, limit = limit + 0, token = 0,
-    deadline = now + ttl, serial = SERIAL, since = ticket == '0' and micros + step - #KEYS or ticket + 0,
+    deadline = now + ttl, serial = SERIAL, since = ticket == '0' and micros + step - 3 or ticket + 0,
     new = ticket == '0', listens = listens, asks_at = 0, beat = beat + 0, under = under}
 end
 
