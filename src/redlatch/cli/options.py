@@ -1,0 +1,52 @@
+"""The options that the commands share."""
+
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import click
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", str(value).strip())
+        if match is None:
+            self.fail(f"{value!r} is not a duration such as 30, 1.5s, 500ms or 5m", param, ctx)
+        return float(match[1]) * UNITS[match[2]]
+
+
+DURATION = Duration()
+
+
+def url_option(text: str) -> Callable[[F], F]:
+    return click.option(
+        "--url", "target", multiple=True, metavar="URL", callback=lambda _, __, urls: " ".join(urls) or None, help=text
+    )
+
+
+prefix_option = click.option("--prefix", default="lock:", show_default=True, help="The start of every key and channel.")
+replicas_option = click.option(
+    "--replicas", type=int, default=0, metavar="N", help="Count a grant only once N replicas have it."
+)
+
+
+def deployment_options(command: F) -> F:
+    """Adds `target`, `prefix` and `grace`, as `redlatch.connect` takes them."""
+    command = click.option(
+        "--grace",
+        type=DURATION,
+        default="10s",
+        envvar="REDLATCH_GRACE",
+        help="How long Redis grants nothing after it may have lost its state. "
+        "All clients need the same.  [default: REDLATCH_GRACE, or 10s]",
+    )(command)
+    with_url: Callable[[F], F] = url_option(
+        "Where Redis is; repeat it for Redlock. The default, REDLATCH_URL or REDIS_URL, keeps passwords out of ps."
+    )
+    return with_url(prefix_option(command))
