@@ -1,0 +1,115 @@
+"""A real server whose wall clock libfaketime moves."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from redlatch import LockLost, testing
+from tests.faults.scene import GRACE, NAMES, Scene, token
+from tests.support.waiting import until
+
+pytestmark = pytest.mark.extended
+
+TTL = 30
+
+
+class SteppedServer:
+    def __init__(self, directory):
+        library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+        assert library, "install Debian's libfaketime"
+        self._offset = directory / "offset"
+        self._offset.write_text("+0")
+        self._environment = {
+            "LD_PRELOAD": str(library),
+            "FAKETIME_TIMESTAMP_FILE": str(self._offset),
+            "FAKETIME_NO_CACHE": "1",
+            "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        }
+        # Started once as it is, so that only the server itself ever runs with the library.
+        self.node = testing.server("jemalloc-bg-thread no")
+        self.restart()
+
+    def restart(self):
+        with pytest.MonkeyPatch.context() as patch:
+            for variable, value in self._environment.items():
+                patch.setenv(variable, value)
+            self.node.restart()
+
+    def step(self, seconds):
+        with self.node.redis() as client:
+            offset = int(self._offset.read_text()) + seconds
+            draft = self._offset.with_suffix(".new")
+            draft.write_text(f"{offset:+d}")
+            draft.replace(self._offset)
+            until(lambda: abs(float("{}.{:06}".format(*client.time())) - time.time() - offset) < 0.5)
+
+
+@pytest.fixture
+def stepped(tmp_path):
+    server = SteppedServer(tmp_path)
+    with server.node:
+        yield server
+
+
+@pytest.fixture
+def scene(stepped):
+    with Scene(stepped.node.url, ttl=TTL) as scene:
+        scene.skip_grace()
+        yield scene
+
+
+@pytest.mark.parametrize("seconds", [-3600, -5, TTL - GRACE - 3])
+def test_a_step_back_or_a_short_step_forward_changes_nothing(stepped, scene, seconds):
+    leases = scene.hold()
+    stepped.step(seconds)
+    scene.assert_kept(leases)
+    for kind, lock in scene.rivals().items():
+        leases[kind].extend(TTL)
+        leases[kind].release()
+        assert token(lock.acquire(blocking=False), kind) > token(leases[kind], kind)
+
+
+def test_a_step_back_does_not_bring_a_past_grace_period_back(stepped):
+    with Scene(stepped.node.url) as scene:
+        lock = scene.client().lock("a")
+        with lock as before:
+            pass
+        stepped.step(-3600)
+        assert lock.acquire(timeout=10).token > before.token
+
+
+def test_after_a_step_back_a_dead_holder_still_frees_the_lock(stepped):
+    with Scene(stepped.node.url, ttl=2) as scene:
+        scene.skip_grace()
+        paused = scene.hold_and_pause()
+        stepped.step(-3600)
+        for kind, lock in scene.rivals().items():
+            assert lock.acquire(timeout=10)
+            assert not paused[kind].valid
+
+
+def test_a_step_forward_past_the_ttl_ends_the_lease_and_tokens_still_fence(stepped, scene):
+    lease = scene.hold()["lock"]
+    stepped.step(3600)
+    assert scene.client().lock(NAMES["lock"]).acquire(timeout=5).token > lease.token
+    until(lambda: not lease.valid)
+    with pytest.raises(LockLost):
+        lease.release()
+
+
+def test_a_restart_with_the_clock_set_back_by_less_than_grace_is_covered(stepped):
+    with Scene(stepped.node.url, grace=3) as scene:
+        scene.skip_grace()
+        paused = scene.hold_and_pause()
+        stepped.step(-2)
+        stepped.restart()
+        scene.assert_outwaited(paused)
+
+
+def test_a_holder_that_comes_back_carries_the_counter_over_a_longer_step_back(stepped, scene):
+    leases = scene.hold()
+    stepped.step(-3600)
+    stepped.restart()
+    scene.assert_kept(leases)
+    assert scene.client().lock("other").acquire(blocking=False).token > leases["lock"].token
