@@ -1,0 +1,181 @@
+"""What the workers do. It is written once, as coroutines that never suspend on the blocking face."""
+
+import inspect
+import itertools
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+from typing import Any, NamedTuple
+
+from .checker import EXCLUSIVE, PERMIT, READ
+from .history import Journal, Observer, now
+from .plan import PEERS, TTL, Plan
+
+# The hash tags put these on different shards, and python-redis-lock's two keys for a name in one slot.
+SLOW_NAMES = ("{a}job", "{b}job", "{c}job")
+PERMITS = 3
+LOOK_EVERY = 0.02
+QUICK_THREADS, QUICK_TASKS = 2, 24
+
+# The fenced store. A token of 0 stands for a library that has none, and always passes.
+STAMP = """
+local fence, value = unpack(redis.call('HMGET', KEYS[1], 'fence', 'value'))
+if tonumber(fence or 0) > tonumber(ARGV[1]) then return false end
+redis.call('HSET', KEYS[1], 'fence', ARGV[1])
+return tonumber(value or 0)
+"""
+WRITE = """
+if redis.call('HGET', KEYS[1], 'fence') ~= ARGV[1] then return false end
+redis.call('HSET', KEYS[1], 'value', ARGV[2])
+return 1
+"""
+
+
+class Job(NamedTuple):
+    kind: str
+    names: tuple[str, ...]
+    seconds: float
+    updates: bool
+    weight: int = 1
+
+    @property
+    def mode(self):
+        return {"read": READ, "semaphore": PERMIT}.get(self.kind, EXCLUSIVE)
+
+    def lock(self, locks):
+        name = self.names[0]
+        match self.kind:
+            case "read" | "write":
+                return getattr(locks.rwlock(name), self.kind)
+            case "semaphore":
+                return locks.semaphore(name, PERMITS, permits=self.weight)
+            case "multi":
+                return locks.multi(self.names)
+        return getattr(locks, self.kind)(name)
+
+
+def roles(plan: Plan, awaits: bool) -> list[Callable[[Random], Job]]:
+    """Slow jobs are in mid-lease when a fault strikes. Quick ones are in mid-request."""
+
+    def slow(kinds, *names):
+        def choose(random):
+            kind = random.choice(kinds)
+            seconds = random.uniform(0.1, 1.5) * TTL
+            return Job(kind, names if kind == "multi" else names[:1], seconds, True, _weight(kind, random))
+
+        return choose
+
+    if plan.comparing or plan.library in PEERS:
+        return [slow(["lock"], name) for name in SLOW_NAMES]
+
+    counted = [] if plan.topology == "redlock" else ["semaphore"]
+
+    def quick(random):
+        kind = random.choice(["lock", "lock", "rlock", "read", "write", "multi", "once-only", *counted])
+        if kind == "once-only":
+            # Few slots, for each one that is ever used keeps two records.
+            return Job("lock", (f"order:{{{random.randrange(32)}}}:{random.getrandbits(64)}",), 0, False)
+        stem = "pool" if kind == "semaphore" else "item"
+        names = tuple(f"{stem}:{index}" for index in random.sample(range(24), 2 if kind == "multi" else 1))
+        return Job(kind, names, random.choice([0, 0, 0.002]), random.random() < 0.05, _weight(kind, random))
+
+    first, second, third = SLOW_NAMES
+    return [
+        slow(["lock", "rlock", "multi"], first, second),
+        slow(["read", "read", "write"], second),
+        slow(counted or ["lock"], third),
+        *[quick] * (QUICK_TASKS if awaits else QUICK_THREADS),
+    ]
+
+
+def _weight(kind, random):
+    return random.randint(1, 2) if kind == "semaphore" else 1
+
+
+async def _result(value):
+    return await value if inspect.isawaitable(value) else value
+
+
+@dataclass
+class Worker:
+    """One process. Each of its threads or tasks runs `act`."""
+
+    name: str
+    journal: Journal
+    board: Any  # shared with the harness
+    index: int
+    locks: Any
+    errors: type[Exception] | tuple[type[Exception], ...]  # what an outage or a loss raises
+    store: Any
+    sleep: Callable[[float], Any]
+
+    async def act(self, number: int, role, random: Random):
+        actor = f"{self.name}.{number}"
+        self.journal.write("actor", self.name, actor, "begun", now())
+        try:
+            for serial in itertools.count():
+                last = self.board.stopping
+                await self._do(role(random), actor, f"{actor}.{serial}", random, patient=last)
+                if last:
+                    break
+                await _result(self.sleep(random.uniform(0, self.board.rest)))
+        except Exception:
+            self.journal.write("actor", self.name, actor, traceback.format_exc(), now())
+        else:
+            self.journal.write("actor", self.name, actor, "finished", now())
+
+    async def _do(self, job, actor, grant, random, patient):
+        lock = job.lock(self.locks)
+        timeout = -1 if patient or random.random() < 0.9 else random.choice([0, 0.01, 0.2])
+        began = now()
+        while True:
+            asked = now()
+            try:
+                lease = await _result(lock.acquire(timeout=timeout))
+                break
+            except self.errors:
+                await _result(self.sleep(LOOK_EVERY))
+        if lease is None:
+            return
+        if (got := now()) - began > TTL:
+            self.journal.write("wait", actor, began, got)
+        await self._hold(job, lock, lease, grant, asked)
+        with suppress(self.errors):
+            await _result(lease.release())
+
+    async def _hold(self, job, lock, lease, grant, asked):
+        tokens, spans = lease.tokens, []
+
+        def record(start, end):
+            spans.append(start)
+            for name, token in tokens.items():
+                self.journal.write("span", name, grant, job.mode, job.weight, PERMITS, token, asked, start, end)
+
+        observer, name, ends = Observer(lease, record), job.names[0], now() + job.seconds
+        observer.look()
+        token, read = tokens[name] or 0, None
+        if job.updates and job.mode == EXCLUSIVE and (token or observer.look()):
+            read = await _result(self.store.eval(STAMP, 1, name, token))
+        if job.kind == "rlock":
+            with suppress(self.errors):
+                await _result((await _result(lock.acquire())).release())
+        while (left := ends - now()) > 0 and not self.board.stopping:
+            await _result(self.sleep(min(left, LOOK_EVERY)))
+            if not observer.look() and not await self._revives(lease):
+                break
+        # With a token the write goes ahead even if the lease is lost: that is what the fence is for.
+        writes = read is not None and (token or observer.look())
+        if writes and await _result(self.store.eval(WRITE, 1, name, token, read + 1)):
+            self.journal.write("update", name, grant, read, now())
+        observer.finish()
+        if spans:
+            self.board.acquisitions[self.index] += 1
+
+    async def _revives(self, lease):
+        try:
+            await _result(lease.check())
+        except self.errors:
+            return False
+        return True

@@ -1,0 +1,60 @@
+"""Real servers put through runs that the model, or the reasoning behind it, showed to be dangerous."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+import redlatch
+from chaos.arenas import command, follows
+from redlatch import testing
+from tests.support.waiting import until
+
+
+@pytest.mark.extended
+def test_a_deposed_primary_does_not_hand_on_a_lease_that_moved_to_its_successor(connect):
+    """With a ttl far below `grace`, the old primary drops the holder while others still take it for the primary."""
+    with testing.sentinel() as deployment, ThreadPoolExecutor(8) as pool:
+        clients = [connect(deployment.url, grace=12, ttl=0.6) for _ in range(4)]
+        leases = [client.lock(f"name:{index}").acquire() for index, client in enumerate(clients)]
+        overlaps, deadline = [], [float("inf")]
+
+        def contend(rival):
+            while time.monotonic() < deadline[0]:
+                for held in leases:
+                    with suppress(redlatch.LockError), rival.lock(held.name, wait=0) as lease:
+                        if lease.valid and held.valid and lease.valid:
+                            overlaps.append((held, lease))
+                time.sleep(0.05)
+
+        # Clients ask the Sentinels every two seconds, and these do so at different moments.
+        contenders = []
+        try:
+            for _ in range(8):
+                contenders.append(pool.submit(contend, connect(deployment.url, grace=12, ttl=0.6)))
+                time.sleep(0.25)
+            deployment.failover()
+        finally:
+            deadline[0] = time.monotonic() + 4
+        for contender in contenders:
+            contender.result()
+        assert not overlaps
+
+
+def test_tokens_rise_after_a_failback_that_the_server_has_forgotten(connect):
+    with testing.server("repl-backlog-ttl 1") as first, testing.server() as second:
+        lock = connect(first.url, grace=0.5).lock("name")
+        with lock:
+            command(second, "REPLICAOF", first.host, first.port)
+            until(lambda: follows(second, first))
+        command(second, "REPLICAOF", "NO", "ONE")
+        with lock as missed:
+            pass
+        command(first, "REPLICAOF", second.host, second.port)
+        until(lambda: follows(first, second))
+        command(first, "REPLICAOF", "NO", "ONE")
+        # Freeing the backlog clears the trace of the promotion.
+        until(lambda: f"master_replid2:{'0' * 40}" in command(first, "INFO", "replication"))
+        with lock as lease:
+            assert lease.token > missed.token
