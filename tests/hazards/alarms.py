@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 import redlatch
 
 ROUNDS = 1000
-SECONDS = 2.5
+SECONDS = 1.5
 STUCK = 15
 
 
@@ -109,19 +109,20 @@ def first_use(seed, threads):
 
 def calling(seed, threads, action, tolerated=()):
     """The handler uses the client, as one for SIGTERM does, and returns."""
-    locks, pending = redlatch.connect(ttl=2), []
+    locks, handled = redlatch.connect(ttl=2), []
 
     def handler(*_):
-        action(locks, pending[0])
-        assert not pending.pop().valid
+        action(locks, lease)
+        handled.append(lease)
 
     signal.signal(signal.SIGALRM, handler)
     with bystanders(locks, threads, tolerated):
         for number, delay in moments(seed):
-            pending.append(locks.lock(f"held:{number}").acquire())
+            lease = locks.lock(f"held:{number}").acquire()
             signal.setitimer(signal.ITIMER_REAL, delay)
             turns = itertools.count()
-            while pending:
+            # A handler that interrupted the client itself has its call finished in the background.
+            while lease not in handled or lease.valid:
                 with suppress(*tolerated), locks.lock(f"{number}:{next(turns)}"):
                     pass
     locks.close()

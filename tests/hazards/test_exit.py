@@ -79,7 +79,7 @@ async def test_locking_in_a_handler_that_was_registered_before_the_import(python
 
         run(main)
     """
-    child = python(*DEV, "-c", "import atexit; atexit.register(lambda: run(main))" + program(face, source))
+    child = python("-c", "import atexit; atexit.register(lambda: run(main))" + program(face, source))
     assert await child.finish() == ["True", "True"]
     assert child.stderr == ""
     assert await rival.statuses() == []

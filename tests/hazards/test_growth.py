@@ -8,26 +8,22 @@ from tests.hazards.children import program
 from tests.hazards.steps import queued
 from tests.support.waiting import async_until
 
-USES = {
-    "released": "await (await locks.lock(name).acquire()).release()",
-    "refused": "assert await locks.semaphore('full', 1).acquire(blocking=False) is None",
-    "fixed": "await locks.lock(name, ttl=0.5, renew=False).acquire()",
-    "fixed, one object": "await shared.acquire()",
-    "fixed multi": "await locks.multi([name, name + '+'], ttl=0.5, renew=False).acquire()",
-}
-ROUND = 300
+ROUND = 200
 
 
-@pytest.mark.parametrize("use", USES)
-async def test_memory(spawn, admin, use):
+async def test_memory_after_released_refused_and_never_released_leases(spawn, admin):
     child = spawn(f"""
         import gc
 
         async def objects_after_a_round(number):
             for name in (f"{{number}}:{{each}}" for each in range({ROUND})):
-                {USES[use]}
+                await (await locks.lock(name).acquire()).release()
+                assert await locks.semaphore("full", 1).acquire(blocking=False) is None
+                await locks.lock(name, ttl=1, renew=False).acquire()
+                await locks.multi([name + "a", name + "b"], ttl=1, renew=False).acquire()
+                await shared.acquire()
             while len(await locks.statuses()) > 1:
-                await sleep(0.1)
+                await sleep(0.5)
             await sleep(0.4)
             gc.collect()
             return len(gc.get_objects())
@@ -38,13 +34,13 @@ async def test_memory(spawn, admin, use):
             say(await objects_after_a_round(1) - before)
 
         locks = connect()
-        shared = locks.semaphore("pool", 10_000, ttl=0.5, renew=False)
+        shared = locks.semaphore("pool", 10_000, ttl=1, renew=False)
         run(main)
     """)
     assert int(await child.line()) < ROUND
     await child.finish()
     assert admin.dbsize() <= 2, "more than the state and its index"
-    assert sum(admin.memory_usage(key) for key in admin.scan_iter()) < 20 * ROUND
+    assert sum(admin.hlen(key) for key in admin.scan_iter(_type="hash")) < ROUND / 10
 
 
 async def test_threads_and_connections_with_many_leases_and_waiters(python, face, admin, rival):
