@@ -1,6 +1,7 @@
 """`redlatch run`: take the lock, and have the job supervised under it."""
 
 import logging
+import math
 import os
 import sys
 import time
@@ -66,13 +67,13 @@ def run(
         raise click.UsageError("-n and -w contradict each other")
     if shared and limit is not None:
         raise click.UsageError("-s and --limit contradict each other")
-    window = min(time for time in (settings["ttl"], settings["grace"], max_hold, float("inf")) if time)
+    window = min(settings["ttl"], settings["grace"] or math.inf, max_hold or math.inf)
 
     try:
         signals = Signals()
         with connect(**settings) as locks, closing(Job()) as job:
             supervisor = Supervisor(job, signals, window, max_hold)
-            options = {"min_hold": min_hold, "max_hold": max_hold, "on_lost": supervisor.on_lost}
+            options = {"min_hold": min_hold, "max_hold": max_hold, "on_lost": lambda _: signals.wake()}
             lease = _acquire(_lock(locks, name, shared, limit, options), 0 if nonblock else wait)
             signals.start_queueing()
             status = busy_status if lease is None else _run_under(lease, supervisor, command)

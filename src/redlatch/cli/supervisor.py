@@ -23,6 +23,7 @@ LEFTOVERS_TERM_AFTER = 1.0
 LEFTOVERS_KILL_AFTER = 3.0
 # A killed process runs no more code, but can be slow to disappear.
 LONGEST_DEATH = 1.0
+SETTLE = 0.05
 
 
 class Supervisor:
@@ -32,13 +33,9 @@ class Supervisor:
         self._window = window
         self._tick = min(window * TICK, LONGEST_TICK)
         self._max_hold = max_hold or math.inf
-        self._revoked = False
+        self._kill_at = 0.0
         self._stop_forwarded = False
         self._loss: str | None = None
-
-    def on_lost(self, lease: Lease) -> None:
-        self._revoked = True
-        self._signals.wake()
 
     def start(self, lease: Lease, command: Sequence[str]) -> None:
         self._lease = lease
@@ -54,8 +51,7 @@ class Supervisor:
         finally:
             job.close()
         if self._loss is not None or job.status is None:
-            if self._revoked:
-                self._lease.check()
+            self._lease.check()  # if the lease is gone, it knows best why
             raise LockLost(f"the job was ended: the lease on {self._lease.name!r} {self._loss}")
         return job.status if job.status >= 0 else SIGNALLED - job.status
 
@@ -69,7 +65,7 @@ class Supervisor:
                 return
             if (danger := self._danger()) is not None:
                 self._loss = danger
-                self._end(now() + KILL_AFTER_LOSS if self._revoked else math.inf)
+                self._end(math.inf if self._lease.valid else now() + KILL_AFTER_LOSS)
                 return
             if job.status is not None:
                 leftovers_until = min(leftovers_until, now() + LEFTOVERS_TERM_AFTER)
@@ -142,10 +138,9 @@ class Supervisor:
         job.signal(SIGSTOP)
         job.order(SIGSTOP, self._kill_at)
         self._signals.suspend(whole_group)
-        time.sleep(self._tick)  # where stopping is declined, a job that wants the terminal would spin
         self._await_renewal()
         job.order(SIGKILL, self._kill_at)
-        # The guard may have a last STOP under way.
-        time.sleep(self._tick)
+        # The guard may have a last STOP under way. And where our stop is declined, this keeps us from spinning.
+        time.sleep(SETTLE)
         job.lend_terminal()
         job.signal(SIGCONT)

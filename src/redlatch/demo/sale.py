@@ -167,6 +167,7 @@ class Sale:
     def _buy_until_sold_out(self, director: Connection) -> None:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         buy, parent, outcome = self._way_to_buy(), os.getppid(), None
+        arrived = waited = 0.0
 
         def checkout(stock: int) -> None:
             nonlocal waited

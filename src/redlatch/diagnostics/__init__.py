@@ -6,7 +6,7 @@ from datetime import timedelta
 from .. import LockError, LockUnavailable, connect
 from .checks import examine
 from .findings import PROMISES, Finding, Report
-from .survey import survey
+from .deployment import survey
 
 __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
 
@@ -14,7 +14,7 @@ __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
 def diagnose(
     target: object = None, *, prefix: str = "lock:", grace: float | timedelta = 10, replicas: int = 0
 ) -> Report:
-    """Examine every server of a deployment. The arguments are those of `redlatch.connect`.
+    """Examine every server of a deployment. Pass the values that its clients give to `redlatch.connect`.
 
     What is wrong with the deployment, an outage included, is a finding and not an exception.
     """

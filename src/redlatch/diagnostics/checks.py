@@ -7,7 +7,7 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
 from .findings import FAIR, FENCED, NO_SILENT_LOSS, ONE_HOLDER, Finding, Level
 from .probe import Node
-from .survey import Deployment
+from .deployment import Deployment
 
 EXCLUSION = (ONE_HOLDER, NO_SILENT_LOSS)
 OLDEST_VERSION = (6, 2)
