@@ -1,4 +1,3 @@
-import compileall
 import os
 import subprocess
 import sys
@@ -7,14 +6,12 @@ from pathlib import Path
 
 import pytest
 
-import redlatch
 
-
-@pytest.fixture(scope="session")
-def program():
+@pytest.fixture
+def program(monkeypatch):
     """The installed command."""
-    # Every test starts it, and would otherwise compile the package again where bytecode is not written.
-    compileall.compile_dir(Path(redlatch.__file__).parent, quiet=2)
+    # Every test starts it, and compiling its imports would take longer than the test.
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     return str(Path(sys.executable).with_name("redlatch"))
 
 

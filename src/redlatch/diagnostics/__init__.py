@@ -5,8 +5,8 @@ from datetime import timedelta
 
 from .. import LockError, LockUnavailable, connect
 from .checks import examine
-from .findings import PROMISES, Finding, Report
 from .deployment import survey
+from .findings import PROMISES, Finding, Report
 
 __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
+from .deployment import Deployment
 from .findings import FAIR, FENCED, NO_SILENT_LOSS, ONE_HOLDER, Finding, Level
 from .probe import Node
-from .deployment import Deployment
 
 EXCLUSION = (ONE_HOLDER, NO_SILENT_LOSS)
 OLDEST_VERSION = (6, 2)
