@@ -23,7 +23,13 @@ class AsyncioFace:
     current_lease = staticmethod(redlatch.asyncio.current_lease)
     run = staticmethod(asyncio.run)
     sleep = staticmethod(asyncio.sleep)
-    spawn = staticmethod(asyncio.create_task)
+
+    @staticmethod
+    def spawn(coroutine):
+        job = asyncio.create_task(coroutine)
+        # A failed test abandons its jobs, whose errors would be logged in the middle of some later test.
+        job.add_done_callback(lambda _: job.cancelled() or job.exception())
+        return job
 
     @staticmethod
     async def result(job):

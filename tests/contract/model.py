@@ -54,7 +54,7 @@ class Name:
         self.queue = {}
         self.countdown = None
         self.lapsed_waiters = set()
-        self.grants = []  # (id, whether a push tells of it), in order
+        self.grants = []  # (id, the serial that its push names, if a push tells of it), in order
 
     def pass_time(self, seconds):
         """Nothing runs on the server meanwhile: the queue moves when a script next touches the name."""
@@ -87,7 +87,7 @@ class Name:
         return sum(entry.request.weight for entry in self.holders.values()) + request.weight <= request.limit
 
     def _grant(self, entry, pushed):
-        self.grants.append((entry.request.id, pushed))
+        self.grants.append((entry.request.id, entry.serial if pushed else None))
         if entry.request.mode != GATE:
             self.holders[entry.request.id] = entry
 

@@ -85,13 +85,13 @@ class Driver:
         return holders, [row[0].decode() for row in rows if not row[4]], None if reply[3] < 0 else reply[3]
 
     def pushed_grants(self):
-        """The (id, token) pairs that were pushed since the last call."""
+        """What was pushed since the last call, as {id: (token, the serial of the ask that it answers)}."""
         self._pushes.ping()
         while (message := self._pushes.get_message(timeout=10))["type"] != "pong":
             if message["type"] == "message":
                 self._pushed.append(message["data"])
         pushes, self._pushed = [push.decode().split() for push in self._pushed], []
-        return [(request_id, int(news)) for request_id, _, news, _ in pushes if int(news) > 0]
+        return {request_id: (int(news), int(serial)) for request_id, serial, news, _ in pushes if int(news) > 0}
 
     def lock_key(self, name):
         """The value, and the seconds that it has left."""

@@ -44,16 +44,12 @@ async def test_opposite_orders_neither_deadlock_nor_overlap(stage, locks, rival)
     await stage.nothing_left()
 
 
-async def test_a_member_lost_during_the_wait_is_taken_again(stage, locks, rival):
+async def test_a_member_that_lapses_during_the_wait_is_taken_again(stage, locks, rival):
     async with rival.lock("b"):
-        [waiter] = await stage.enqueue("b", locks.multi(["a", "b"]).acquire())
-        [first] = (await rival.status("a")).holders
-        assert await rival.force_release("a")
-        # The waiter hears by a push or at its next renewal, and then lets go of whatever is left of "a".
-        await stage.sleep(1)
-    lease = await stage.result(waiter)
-    await lease.extend(60)
-    assert lease.tokens["a"] > first.token
+        [waiter] = await stage.enqueue("b", locks.multi(["a", "b"], ttl=1, renew=False).acquire())
+        async with rival.lock("a", wait=15) as meanwhile:
+            pass
+    assert (await stage.result(waiter)).tokens["a"] > meanwhile.token
 
 
 async def test_losing_the_last_member_loses_the_lease(stage, locks, rival):

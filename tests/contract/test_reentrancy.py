@@ -59,18 +59,31 @@ async def test_rlock_and_lock_exclude_each_other_even_for_the_owner(stage, locks
         assert await locks.rlock("a").acquire(blocking=False) is None
 
 
-async def test_a_lost_rlock_is_lost_at_every_depth_and_cannot_be_reentered(stage, locks, rival):
+async def test_a_lost_rlock_is_lost_at_every_depth_even_if_it_is_taken_afresh(stage, locks, rival):
     lock = locks.rlock("a")
     leases = [await lock.acquire(), await lock.acquire()]
     await rival.force_release("a")
-    await stage.until(lambda: not any(lease.valid for lease in leases))
-    with pytest.raises(LockLost):
-        await lock.acquire()
     for lease in leases:
         with pytest.raises(LockLost):
-            await lease.release()
+            await lease.extend(60)
     async with lock as fresh:
         assert fresh.token > leases[0].token
+        for lease in leases:
+            with pytest.raises(LockLost):
+                await lease.release()
+        assert not await stage.is_free(rival.rlock("a"))
+
+
+async def test_a_block_that_has_lost_its_rlock_cannot_reenter(stage, locks, rival):
+    lost = []
+    with pytest.raises(LockLost):
+        async with locks.rlock("a", on_lost=lost.append):
+            try:
+                await rival.force_release("a")
+                await stage.until(lambda: lost)
+            finally:
+                async with locks.rlock("a"):
+                    pytest.fail("reentered a lost lock")
 
 
 async def test_nesting_a_plain_lock_points_to_rlock(stage, locks, caplog):

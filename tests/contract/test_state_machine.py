@@ -137,15 +137,19 @@ class Scripts(RuleBasedStateMachine):
         self.send(self._ask_together, [self.new_request(name, ttl=ttl) for name in order])
 
     @precondition(lambda self: self.tickets)
-    @rule(age=ages)
-    def heartbeat(self, age):
+    @rule(age=ages, ttl=ttls, overtakes=st.booleans())
+    def heartbeat(self, age, ttl, overtakes):
         request = recent([request for request in self.requests if request.id in self.tickets], age)
         if self.has_lapsed(request):
             # Once the queue has moved, the ticket gives it its old place whether or not it was dropped.
             self._apply(0, Release(self.driver.new_id(), request.name))
             self.agrees_with_the_model()
             self.model[request.name].lapsed_waiters.remove(request.id)
-        self.send(self._apply, replace(request, ticket=self.tickets[request.id]))
+        older = next(self.serials)
+        self.send(self._apply, replace(request, ticket=self.tickets[request.id], ttl=ttl))
+        if overtakes:
+            self.agrees_with_the_model()
+            self._apply(older, request)
 
     @precondition(lambda self: self.tokens)
     @rule(some=st.lists(ages, min_size=1, max_size=3), ttl=ttls)
@@ -188,8 +192,10 @@ class Scripts(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        told = self.replied | (pushed := dict(self.driver.pushed_grants()))
-        assert set(pushed) == {key for model in self.model.values() for key, push in model.grants if push}
+        pushed = self.driver.pushed_grants()
+        handed_over = {key: serial for model in self.model.values() for key, serial in model.grants if serial}
+        assert {key: serial for key, (_, serial) in pushed.items()} == handed_over
+        told = self.replied | {key: token for key, (token, _) in pushed.items()}
         for name, model in self.model.items():
             for key, _ in model.grants:
                 assert told[key] > self.last_token[name]
