@@ -73,7 +73,7 @@ def assert_nothing_is_kept(locks):
             time.sleep(0.05)
 
 
-def raising(seed, threads, first_use=False):
+def raising(seed, threads, first_use=False, body=lambda lease: None):
     """The handler raises. Each exception is kept, with its traceback, as an error reporter would."""
     raised, swallowed, turns = [], [], itertools.count()
 
@@ -91,8 +91,8 @@ def raising(seed, threads, first_use=False):
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay * (3 if first_use else 1))
                 while len(raised) == number:
-                    with kinds(locks, f"{number}:{next(turns)}")[number % 4]:
-                        pass
+                    with kinds(locks, f"{number}:{next(turns)}")[number % 4] as lease:
+                        body(lease)
                 swallowed.append(raised[-1])
             except Alarm:
                 pass
@@ -105,6 +105,11 @@ def raising(seed, threads, first_use=False):
 
 def first_use(seed, threads):
     raising(seed, threads, first_use=True)
+
+
+def executing(seed, threads):
+    """hiredis crashes if a handler raises while it packs a number, so it must be given none."""
+    raising(seed, threads, body=lambda lease: lease.execute(*[("PING",)] * 200))
 
 
 def calling(seed, threads, action, tolerated=()):

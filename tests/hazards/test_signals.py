@@ -1,5 +1,6 @@
 """A signal handler runs on the main thread between any two bytecodes."""
 
+import itertools
 import signal
 
 import pytest
@@ -12,7 +13,7 @@ SEED = 1
 
 @pytest.mark.parametrize(
     ("scenario", "threads"),
-    [("raising", 0), ("raising", 3), ("first_use", 0), *[(s, t) for s in ("releasing", "closing") for t in (0, 3)]],
+    [("first_use", 0), ("executing", 0), *itertools.product(["raising", "releasing", "closing"], [0, 3])],
 )
 async def test_a_handler_at_any_point_of_a_with_statement(python, scenario, threads):
     child = python("-m", "tests.hazards.alarms", scenario, SEED, threads)
