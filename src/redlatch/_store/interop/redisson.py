@@ -1,7 +1,7 @@
 """Exclusive locks in the format of Redisson's RLock and RFencedLock. There is no queue: woken waiters race."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._runtime.clock import now
@@ -13,7 +13,7 @@ from ...records import Holder, Status
 from ..eras import Eras
 from ..keys import Keys, origin
 from ..leases import worst
-from ..replication import Done, Replication
+from ..replication import Replication
 from ..shelves import Runner, ScriptCall
 from ..store import Context, Released, Request, Store
 from . import refuse_cluster, script
@@ -47,7 +47,7 @@ class RedissonStore(Store):
     async def prepare(self, name: str) -> None:
         checked(await self._eras.greet(self._runner.locate(name)[0]))
 
-    def _send(self, action: str, request: Request, life: int, done: Done) -> None:
+    def _send(self, action: str, request: Request, life: int, done: Callable[[Any, Any], object]) -> None:
         if self._replication and action != "release":
             done = self._replication.then(done)
         keys = request.key, companion(b"redisson_lock_token", request.key)
