@@ -1,4 +1,6 @@
 import asyncio
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -46,5 +48,22 @@ async def test_a_waiter_keeps_its_place_and_is_served(client, server, admin):
     waiter = await join_queue(locks, locks.lock("job"))
     fill(admin)
     await asyncio.sleep(1.5 * TTL)
+    await lease.release()
+    assert await soon(waiter)
+
+
+async def test_a_waiters_heartbeat_is_not_refused_along_with_its_clients_newcomers(open_on, server, admin):
+    locks = open_on("asyncio", server.url, ttl=TTL)
+    lease = await locks.lock("job").acquire()
+    waiter = await join_queue(locks, locks.lock("job"))
+    fill(admin)
+    end = time.monotonic() + 1.5 * TTL
+
+    async def newcomer():
+        while time.monotonic() < end:
+            with suppress(LockUnavailable):
+                await locks.lock("job").acquire(blocking=False)
+
+    await asyncio.gather(*(newcomer() for _ in range(10)))
     await lease.release()
     assert await soon(waiter)

@@ -17,7 +17,12 @@ def work():
 
 gevent.joinall([gevent.spawn(work) for _ in range(20)], raise_error=True)
 with shared as lease:
-    gevent.sleep(1.5)
+    impatient = gevent.spawn(gevent.with_timeout, 0.2, shared.acquire, timeout_value="gave up")
+    killed = gevent.spawn(shared.acquire)
+    gevent.sleep(0.3)
+    killed.kill()
+    gevent.sleep(1.2)
+    assert impatient.get() == "gave up" and not locks.status("job").waiters
     print(len(counts), max(counts), lease.valid)
 """
 
