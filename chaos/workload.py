@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .checker import EXCLUSIVE, PERMIT, READ
 from .history import Journal, Observer, now
-from .plan import PEERS, TTL, Plan
+from .plan import GRACE, PEERS, TTL, Plan
 
 # The hash tags put these on different shards, and python-redis-lock's two keys for a name in one slot.
 SLOW_NAMES = ("{a}job", "{b}job", "{c}job")
@@ -39,6 +39,7 @@ class Job(NamedTuple):
     seconds: float
     updates: bool
     weight: int = 1
+    ttl: float = TTL
 
     @property
     def mode(self):
@@ -48,26 +49,31 @@ class Job(NamedTuple):
         name = self.names[0]
         match self.kind:
             case "read" | "write":
-                return getattr(locks.rwlock(name), self.kind)
+                return getattr(locks.rwlock(name, ttl=self.ttl), self.kind)
             case "semaphore":
-                return locks.semaphore(name, PERMITS, permits=self.weight)
+                return locks.semaphore(name, PERMITS, permits=self.weight, ttl=self.ttl)
             case "multi":
-                return locks.multi(self.names)
-        return getattr(locks, self.kind)(name)
+                return locks.multi(self.names, ttl=self.ttl)
+        return getattr(locks, self.kind)(name, ttl=self.ttl)
 
 
 def roles(plan: Plan, awaits: bool) -> list[Callable[[Random], Job]]:
     """Slow jobs are in mid-lease when a fault strikes. Quick ones are in mid-request."""
 
+    plain = plan.comparing or plan.library in PEERS
+    # A ttl below `grace` makes a deposed primary drop its holders while it is still believed.
+    ttls = [TTL] if plain else [TTL, 0.6 * GRACE]
+
     def slow(kinds, *names):
         def choose(random):
             kind = random.choice(kinds)
             seconds = random.uniform(0.1, 1.5) * TTL
-            return Job(kind, names if kind == "multi" else names[:1], seconds, True, _weight(kind, random))
+            wanted = names if kind == "multi" else names[:1]
+            return Job(kind, wanted, seconds, True, _weight(kind, random), random.choice(ttls))
 
         return choose
 
-    if plan.comparing or plan.library in PEERS:
+    if plain:
         return [slow(["lock"], name) for name in SLOW_NAMES]
 
     counted = [] if plan.topology == "redlock" else ["semaphore"]

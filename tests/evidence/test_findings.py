@@ -1,4 +1,4 @@
-"""Real servers put through runs that the model, or the reasoning behind it, showed to be dangerous."""
+"""Dangerous runs that the model and the fault harness turned up, on real servers."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +9,7 @@ import pytest
 import redlatch
 from chaos.arenas import command, follows
 from redlatch import testing
+from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
 
@@ -58,3 +59,25 @@ def test_tokens_rise_after_a_failback_that_the_server_has_forgotten(connect):
         until(lambda: f"master_replid2:{'0' * 40}" in command(first, "INFO", "replication"))
         with lock as lease:
             assert lease.token > missed.token
+
+
+def test_a_waiter_that_listens_on_a_replica_gets_a_token_of_its_own(connect, server, locks):
+    """A failover can leave it there. A push still reaches it, though the primary counts no subscriber."""
+
+    def token(client):
+        with client.lock("name", wait=30) as lease:
+            return lease.token
+
+    with testing.server() as replica, Proxy(server) as proxy, ThreadPoolExecutor(2) as pool:
+        command(replica, "REPLICAOF", server.host, server.port)
+        until(lambda: follows(replica, server))
+        stray = connect(proxy.url)
+        token(stray)
+        proxy.point_at(replica)
+        with locks.lock("name"):
+            first = pool.submit(token, stray)
+            until(lambda: command(replica, "PUBSUB", "CHANNELS"))
+            second = pool.submit(token, connect(server.url))
+            until(lambda: len(locks.status("name").waiters) == 2)
+            time.sleep(0.3)  # for the first to tell the primary that it listens
+        assert first.result() != second.result()
