@@ -148,9 +148,12 @@ def _py_redis_semaphore(job):
 
 
 def _mithril(job):
+    import structlog
     from mithril import Lock, aio, backends
     from mithril.backends.aio import AsyncRedisBackend
 
+    # Left alone, it prints two lines per use, which would slow it.
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("warning"), cache_logger_on_first_use=True)
     lock, backend = (aio.AsyncLock, AsyncRedisBackend) if job.tasks else (Lock, backends.RedisBackend)
     return partial(lock, backend=backend(_clients(job)[0]), ttl=TTL)
 

@@ -83,7 +83,7 @@ HEADLINE = [
     one_process(
         "hot-tasks",
         "200 tasks, one name",
-        beside(PY, POTTERY, tasks=200, hot=True, outsider=True),
+        beside(PY, tasks=200, hot=True, outsider=True),
         TWICE_THE_BEST,
         GETS_A_TURN,
     ),
