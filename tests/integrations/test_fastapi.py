@@ -56,8 +56,9 @@ def test_busy_is_409_and_a_loss_or_an_outage_is_503(post, locks, server):
         assert post(2).status_code == 200
 
     with ThreadPoolExecutor() as pool:
-        slow = pool.submit(post, 1, work_seconds=600)
-        until(lambda: locks.force_release("shop:1"), 30)
+        slow = pool.submit(post, 1, work_seconds=45)
+        # Again and again: a grant that is taken away before its caller runs is simply asked for anew.
+        until(lambda: not locks.force_release("shop:1") and slow.done(), 30)
         assert slow.result().status_code == 503
     assert post(1).json()["number"] == 1
 

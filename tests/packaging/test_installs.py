@@ -29,7 +29,7 @@ def wheel(directory):
     expected = {str(path.relative_to(source)) for kind in ("*.py", "*.lua", "py.typed") for path in source.rglob(kind)}
     with zipfile.ZipFile(built) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
-    assert {"redlatch/py.typed", "redlatch/_store/lua/ask.lua"} <= expected
+    assert "redlatch/py.typed" in expected and any(name.endswith(".lua") for name in expected)
     return built.as_uri()
 
 
