@@ -61,13 +61,14 @@ class Wiring:
         self._interop = interop
 
     def thread_engine(self) -> Engine:
-        engines = self.engines
-        if not engines or engines[0].pid != os.getpid():
+        while True:
+            for engine in self.engines:
+                if engine.pid == os.getpid():
+                    return engine
             self._forget_parents()
             # Racing threads all use the first one. The others have done no I/O and are never started.
-            engines.append(self._build(ThreadReactor()))
-            del engines[1:]
-        return engines[0]
+            self.engines.append(self._build(ThreadReactor()))
+            del self.engines[1:]
 
     def loop_engine(self) -> Engine:
         """The running loop's engine. One whose loop has been closed moves over, with its leases."""

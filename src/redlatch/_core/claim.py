@@ -9,7 +9,7 @@ import math
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from .._runtime.clock import NEVER, now
+from .._runtime.clock import DRIFT_FIXED, DRIFT_RATE, NEVER, now
 from .._runtime.signal import Signal
 from .._store.store import Request
 from .._transport.call import Failure
@@ -20,10 +20,6 @@ from .options import Spec
 if TYPE_CHECKING:
     from .engine import Engine
     from .watchdog import Bucket
-
-# Redlock's allowance for clocks that run at different rates.
-DRIFT_RATE = 0.99
-DRIFT_FIXED = 0.002
 
 RETRY = 0.05
 # Most leases end sooner than this, and so cost the watchdog nothing.

@@ -7,5 +7,9 @@ from functools import partial
 
 NEVER = math.inf
 
+# Redlock's allowance for clocks that run at different rates.
+DRIFT_RATE = 0.99
+DRIFT_FIXED = 0.002
+
 # time.monotonic() stands still while a machine is suspended, and Redis does not.
 now: Callable[[], float] = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))

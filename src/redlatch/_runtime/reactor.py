@@ -1,5 +1,6 @@
 """What the lock logic needs from threads or from an event loop."""
 
+import _thread
 import heapq
 import itertools
 import logging
@@ -95,8 +96,16 @@ class Reactor(ABC):
 
 def spawn(name: str, work: Callable[[], object]) -> bool:
     """Start a daemon thread. False where none can be had, as inside `atexit` on Python 3.12."""
+
+    def start() -> None:
+        try:
+            threading.Thread(target=work, name=name, daemon=True).start()
+        except RuntimeError:
+            work()
+
     try:
-        threading.Thread(target=work, name=name, daemon=True).start()
+        # At one remove, because an exception from a signal handler can wreck Thread.start half way.
+        _thread.start_new_thread(start, ())
     except RuntimeError:
         return False
     return True

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from .._runtime.clock import NEVER, now
-from .._transport.call import Failure, pack
+from .._transport.call import Failure, pack_bytes
 from .scripts import Script
 from .shelves import Runner, ScriptCall, Shelf
 from .store import Released, Request
@@ -46,13 +46,14 @@ class Batch(ScriptCall):
     def packed(self) -> bytes:
         self.open = False
         if not self.payload:
-            shelf, steps, serial = self.shelf, self.steps, b"%d" % self.serial
-            if len(steps) == 1:
-                _, key, text, _ = steps[0]
-                self.payload = pack((b"EVALSHA", self.script.sha, b"3", shelf.state, shelf.index, key, serial, text))
+            shelf = self.shelf
+            if len(self.steps) == 1:
+                _, key, text, _ = self.steps[0]
+                rest: tuple[bytes, ...] = (b"3", shelf.state, shelf.index, key, b"%d" % self.serial, text)
             else:
-                _, keys, texts, _ = zip(*steps, strict=True)
-                self.payload = self.script.command((shelf.state, shelf.index, *keys), (serial, *texts))
+                _, keys, texts, _ = zip(*self.steps, strict=True)
+                rest = (b"%d" % (len(keys) + 2), shelf.state, shelf.index, *keys, b"%d" % self.serial, *texts)
+            self.payload = pack_bytes((b"EVALSHA", self.script.sha) + rest)  # noqa: RUF005 (faster than unpacking)
         return self.payload
 
     def fail(self, failure: Failure) -> None:

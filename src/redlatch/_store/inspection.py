@@ -12,7 +12,7 @@ from .shelves import Runner, Shelf
 MODES: dict[bytes, Mode] = {b"x": "exclusive", b"s": "read", b"p": "permit", b"g": "countdown"}
 SLOTS = 16384
 SLOTS_AT_ONCE = 2048
-ERA_FIELDS = 8  # what a state record holds when no name is in use
+ERA_FIELDS = 9  # what a slot's state record holds when no name is in use
 
 
 class Inspection:
@@ -52,6 +52,8 @@ class Inspection:
 
     async def _in_use(self, slots: "range | list[int]") -> list[Shelf]:
         shelves = [self._runner.passing_shelf(slot) for slot in slots]
+        if len(shelves) == 1:
+            return shelves
         sizes = [self._runner.topology.request("HLEN", shelf.state, slot=shelf.slot) for shelf in shelves]
         return [shelf for shelf, size in zip(shelves, sizes, strict=True) if checked(await size) > ERA_FIELDS]
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from .._runtime.clock import NEVER, now
+from .._runtime.clock import DRIFT_RATE, NEVER, now
 from .._runtime.signal import gather
 from .._transport.call import Failure, misuse
 from ..errors import LockLost
@@ -13,12 +13,13 @@ from .pushes import Pushes
 from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
 from .shelves import DEAF, Runner, Shelf
-from .store import Context, Released, Request
+from .store import GATE, Context, Released, Request
 
 BUSY, CLASH, GONE = range(3)
 PROD, FORCED = 0, -1
 SHARED_CALL = 50  # few enough that Redis works on one call while we fill the next
 RENEWALS_PER_CALL = 250  # keeps a script to a few milliseconds
+RELEASES_PER_CALL = 1000
 DEAF_POLL = 0.05
 RELEASE_RETRY = 0.1
 
@@ -37,6 +38,7 @@ class Leases:
         self._new_id = context.ids.new
         self._serials = itertools.count(1)
         self._pushes = Pushes(runner.topology, self._on_push)
+        self._has_grace = context.grace > 0
         self._replicated = context.replicas > 0
         self._applied: Done = self._on_applied
         self._renewed: Done = self._on_renewed
@@ -120,8 +122,7 @@ class Leases:
             elif type(answer) is int:
                 if request.ticket:
                     self._pushes.probe(shelf)
-                request.call, request.era = None, reply[0]
-                request.granted(answer, call.sent, call.vouched)
+                self._grant(request, call, answer, reply[0])
             elif answer[0] == BUSY:
                 self._on_busy(request, call, *answer[1:])
             else:
@@ -129,6 +130,18 @@ class Leases:
                 request.failed(clash(request.name, answer[1]) if answer[0] == CLASH else countdown_gone(request.name))
         if call.repeated:
             shelf.prod()  # the lost reply may have carried pushes
+
+    def _grant(self, request: Request, call: Batch, token: int, stamp: bytes) -> None:
+        request.era, _, quiet_ms = stamp.partition(b"/")
+        if quiet_ms and self._has_grace and request.share.mode != GATE:
+            # A holder that this node dropped may have moved to a successor, unless it was still named after that.
+            dropped = now() - int(quiet_ms) / 1000 * DRIFT_RATE
+            if call.vouched < dropped:
+                self._runner.topology.doubt(call.slot, dropped)
+                self.ask((request,))
+                return
+        request.call = None
+        request.granted(token, call.sent, call.vouched)
 
     def _superseded(self, request: Request, call: Batch) -> None:
         if call.detours and request.id not in call.shelf.requests:
@@ -148,7 +161,7 @@ class Leases:
         request.busy(retry, recovering_ms / 1000)
 
     def _on_push(self, shelf: Shelf, message: bytes) -> None:
-        request_id, serial, news, era = message.split()
+        request_id, serial, news, stamp = message.split()
         request = shelf.requests.get(request_id)
         if request is None:
             return
@@ -158,8 +171,8 @@ class Leases:
         elif token == PROD or self._replicated:
             request.prodded()
         elif call is not None and call.serial == int(serial) and call.script is APPLY:
-            request.call, request.era, request.reached = None, era, True
-            request.granted(token, call.sent, call.vouched)
+            request.reached = True
+            self._grant(request, call, token, stamp)
 
     def renew(self, requests: Sequence[Request]) -> None:
         moment = now()
@@ -209,10 +222,15 @@ class Leases:
 
     def release(self, requests: Sequence[Request], done: Released) -> None:
         each = done if len(requests) == 1 else gather(len(requests), lambda results: done(worst(results)))
+        steps: list[Step] = []
         for request in requests:
-            shelf = request.place
-            shelf.requests.pop(request.id, None)
-            self._apply(shelf, request, _farewell(request) if request.keep_until else request.id, each)
+            request.place.requests.pop(request.id, None)
+            text = _farewell(request) if request.keep_until else request.id
+            if each is done:
+                self._apply(request.place, request, text, done)
+                return
+            steps.append((request, request.key, text, each))
+        self._send_by_shelf(APPLY, steps, RELEASES_PER_CALL, self._on_applied)
 
     def retry_releases(self) -> None:
         """Until they succeed, or Redis will have dropped the requests anyway."""

@@ -58,6 +58,12 @@ class Quorum(Store):
         member.failure = await member.store.greet("")
         member.greet_at = now() + GREET_AGAIN_AFTER
         checked(member.failure)
+        if self._prepared and not member.admitted:
+            # A restart gives a server a new identity, so a latecomer is compared with fresh ones.
+            member.failure, member.greet_at = Failure(f"Redis at {member.store.label} has only just answered"), NEVER
+            for other in [other for other in self.members if other.admitted]:
+                other.failure = await other.store.greet("")
+            member.failure, member.greet_at = None, now() + GREET_AGAIN_AFTER
         for other in self.members:
             if other is not member and other.admitted and other.store.identity == member.store.identity:
                 twins = f"{other.store.label} and {member.store.label} are the same server"
@@ -67,8 +73,8 @@ class Quorum(Store):
         member.admitted = True
 
     def usable(self) -> list[Member]:
-        """The nodes to call. Those that are down are left out while a majority is up."""
-        up = [member for member in self.members if member.failure is None]
+        """The nodes to call. Those that were down a moment ago are left out while a majority is up."""
+        up = [m for m in self.members if m.failure is None or (m.admitted and now() >= m.greet_at)]
         return up if len(up) >= self.majority else [member for member in self.members if member.admitted]
 
     def no_majority(self, down: list[Failure], busy: list[str]) -> Failure:
@@ -108,13 +114,14 @@ class Quorum(Store):
 
     def send_releases(self, votes: list[Vote], done: Released | None = None) -> None:
         groups, started = _by_member(votes), now()
-        results: list[bool | Failure] = []
+        results: list[bool | Failure] = [True] * (len(self.members) - len(groups))  # they have nothing to release
+        needed = max(self.majority, len(results) + min(len(groups), self.majority))
 
         def released(result: bool | Failure) -> None:
             nonlocal done
             results.append(result)
             held, gone = results.count(True), results.count(False)
-            if done is None or (held < self.majority and gone < self.majority and len(results) < len(groups)):
+            if done is None or (held < needed and gone < self.majority and len(results) < len(self.members)):
                 return
             finish, done = done, None
             if held + gone >= self.majority:

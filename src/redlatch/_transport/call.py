@@ -13,7 +13,12 @@ from ..errors import LockError, LockUnavailable
 if TYPE_CHECKING:
     from .link import Link
 
-pack: Callable[[Any], bytes] = hiredis.pack_command
+pack_bytes: Callable[[Any], bytes] = hiredis.pack_command
+
+
+def pack(words: tuple[bytes | str | int, ...]) -> bytes:
+    # hiredis crashes the interpreter if a signal handler raises while it turns a number into text.
+    return pack_bytes(tuple([b"%d" % word if isinstance(word, int) else word for word in words]))
 
 
 @dataclass(frozen=True, slots=True)

@@ -46,9 +46,11 @@ class Endpoint:
                 socket_connect_timeout=timeout,
             )
             connection.connect()
-            # The one private name that we use: redis-py has no public way to poll or share a connection.
+            # Private, but redis-py has no public way to poll or share a connection.
             sock: socket.socket = connection._sock
-            connection._sock = None
+            # Taken apart here, or its finalizers would run in a later collection and swallow a Ctrl-C.
+            vars(connection._parser).clear()
+            vars(connection).clear()
             sock.setblocking(False)
         except Exception as error:
             refused = isinstance(error, redis.AuthenticationError | redis.ResponseError)

@@ -80,6 +80,12 @@ class Topology:
         self.send(Command(words, signal.set, slot))
         return signal
 
+    def doubt(self, slot: int, since: float) -> None:
+        """Send nothing more to the slot's node until it has been named the primary after `since`."""
+        node = self.primary(slot)
+        if node is not None and node.vouched < since:
+            node.vouched = -NEVER
+
     async def witness(self, slot: int) -> Failure | None:
         """Make sure that from now on no client trusts an earlier primary of the slot."""
         return None

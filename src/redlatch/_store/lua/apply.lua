@@ -3,7 +3,7 @@
 -- ARGV: serial, then per step one of
 --   "id mode weight limit ttl beat listens ticket under"   ask; beat 0 does not queue
 --   "id" or "id keep"                                      release, leaving the name taken for `keep` ms more
--- Reply: the era, an answer per step (for a release, 1 if it was already gone), then any pushes for this client
+-- Reply: the stamp, an answer per step (for a release, 1 if it was already gone), then any pushes for this client
 
 -- A name with one exclusive holder and nobody else is the usual case, and skips the cost of the machine.
 local function released_alone(key, id)
@@ -22,7 +22,7 @@ if first_released and #KEYS == 3 then return {'', 0} end
 --@include clock
 --@include era_check
 
-local reply, step = {era, 0}, first_released and 4 or 3
+local reply, step = {stamp, 0}, first_released and 4 or 3
 while step <= #KEYS and (first_ttl or step > 3) do
   local key, id, ttl = KEYS[step], first_id, first_ttl
   if step > 3 then id, ttl = string.match(ARGV[step - 1], '^(%S+) x 1 1 (%d+)') end
@@ -81,8 +81,11 @@ end
 
 local function release(key, text)
   local id, keep = string.match(text, '^(%S+) ?(%d*)$')
-  local name = open(key)
   local r = request(id)
+  -- A lease that expired and is then released has not been dropped: it is known to have ended.
+  if r and r.mode == 'x' and r.deadline < now then r.deadline = 0 end
+  local name = open(key)
+  r = request(id)
   -- During a grace period a valid lease may simply not have been put back yet.
   local gone = opens <= now and (not r or (r.token > 0 and not intact(name)))
   if r and r.token > 0 and keep ~= '' then
@@ -101,5 +104,6 @@ for i = step, #KEYS do
   reply[i - 1] = r and ask(r) or release(KEYS[i], ARGV[i - 1])
 end
 commit()
+reply[1] = stamp
 for _, push in ipairs(pushes) do reply[#reply + 1] = push end
 return reply

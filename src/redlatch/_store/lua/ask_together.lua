@@ -16,7 +16,7 @@ for i = 3, #KEYS do
   wanted[i - 2] = r
 end
 
-local reply = {era}
+local reply = {stamp}
 for i = 1, #KEYS - 2 do
   local r = wanted[i]
   if refusal then

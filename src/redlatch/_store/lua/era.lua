@@ -33,7 +33,7 @@ if grace > 0 and field('maxmemory') ~= '0' and string.find(field('maxmemory_poli
 end
 
 local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format', '#epoch',
-  '#primary')
+  '#primary', '#dropped')
 local era, opens, token = record[1], (record[2] or 0) + 0, (record[3] or 0) + 0
 if era and record[7] + 0 > FORMAT then
   return redis.error_reply('REFUSED its locks are stored in format ' .. record[7] .. ': upgrade redlatch')
@@ -61,6 +61,8 @@ else
   return {signature, -1, node}
 end
 
+if since > now then since, opens = now, math.min(opens, now + grace) end
+
 if not unbroken then
   local closed_until = grace > 0 and since > 0 and since + grace or 0
   if era and closed_until <= now then
@@ -68,7 +70,7 @@ if not unbroken then
     closed_until = 0
   else
     -- Holders in a slot that has only now moved here were confirmed later than this node's loss.
-    local recent = era and call('HLEN', STATE) > 8
+    local recent = era and call('HLEN', STATE) > 9
     if grace > 0 and (recent or (expected and closed_until <= now)) then closed_until = now + grace end
     if era then call('UNLINK', STATE) end
     call('UNLINK', INDEX)
@@ -86,6 +88,10 @@ call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
 call('HSET', STATE, '#format', FORMAT, '#era', era, '#opens', format('%d', opens), '#token', format('%d', token),
   '#since', format('%d', since), '#node', blind and record[4] or node, '#parent', blind and record[5] or parent,
   '#primary', primary)
+if (clustered or epoch ~= '') and not (unbroken and record[10]) then
+  local lost_at = since > 0 and since or now - (field('uptime_in_seconds') - 1) * 1000
+  call('HSET', STATE, '#dropped', format('%d', math.min(math.max(lost_at + grace, (record[10] or 0) + 0), now)))
+end
 if epoch ~= '' then call('HSET', STATE, '#epoch', epoch) end
 if blind then call('HSET', STATE, '#blind', '1') end
 -- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.

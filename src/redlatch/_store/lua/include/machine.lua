@@ -37,6 +37,15 @@ local function remove(name, r)
   enter(name, r, -1)
 end
 
+local function drop(name, r)
+  remove(name, r)
+  if dropped and r.token > 0 and r.deadline >= math.max(dropped, opens) then
+    dropped, stamp = r.deadline + 1, format('%s/%d', era, now - r.deadline - 1)
+    call('HDEL', STATE, '') -- see commit
+    call('HSET', STATE, '#dropped', format('%d', dropped))
+  end
+end
+
 local function set_deadline(name, r, deadline)
   if not next(unsaved) then call('HDEL', STATE, '') end -- see commit
   index(name, r, false)
@@ -61,9 +70,9 @@ local function open(key)
     and type(value) == 'string' and string.sub(value, 1, 9) == BRAND
   name.foreign = value and not name.mirrored
 
-  if name.sole ~= '' and request(name.sole).deadline < now then remove(name, request(name.sole)) end
+  if name.sole ~= '' and request(name.sole).deadline < now then drop(name, request(name.sole)) end
   if name.used > 0 then
-    for _, id in ipairs(members(name, 'H', nil, format('%016d', now))) do remove(name, request(id)) end
+    for _, id in ipairs(members(name, 'H', nil, format('%016d', now))) do drop(name, request(id)) end
   end
   if name.countdown and name.countdown.ends < now then end_countdown(name) end
   name.expired = name.changed
@@ -101,7 +110,7 @@ end
 
 -- Pushes a token, or 0 for "ask again". False only if the waiter was subscribed on this very node and no longer is.
 local function tell(r, news)
-  local client, message = string.sub(r.id, 10, 25), format('%s %d %d %s', r.id, r.serial, news, era)
+  local client, message = string.sub(r.id, 10, 25), format('%s %d %d %s', r.id, r.serial, news, stamp)
   if client == caller then
     pushes[#pushes + 1] = message
     return true
@@ -156,7 +165,7 @@ local function sweep()
       local r = tag == 'r' and request(rest)
       local name = tag == 'n' and load_name(rest)
       if r and r.deadline < now then
-        remove(load_name(r.key), r)
+        drop(load_name(r.key), r)
         stale = true
       elseif name and name.countdown and name.countdown.ends < now then
         end_countdown(name)
