@@ -1,0 +1,62 @@
+"""Runs the tests that depend on versions against the oldest and newest of each supported range."""
+
+import asyncio
+import os
+import subprocess
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import rattler
+
+from redlatch import testing
+
+ROOT = Path(__file__).parent.parent
+UV = Path(sys.executable).with_name("uv")
+
+
+class Combination(NamedTuple):
+    python: str
+    server: str
+    redis_py: str
+    protocol: str  # of the redis-py clients that the contract suite passes in
+    suites: str
+
+
+# `make test` itself covers the newest redis-py, by URL, on the server from PATH or else Valkey.
+COMBINATIONS = [
+    Combination("3.11", "redis-server=6.2", "redis==5.2.0", "2", "contract deployments faults interop"),
+    Combination("3.13", "redis-server=8", "redis", "3", "contract deployments hazards"),
+    Combination("3.12", "valkey-server=8", "redis==6.4.0", "3", "faults hazards/test_exit.py hazards/test_fork.py"),
+]
+
+
+async def install_python(version, prefix):
+    records = await rattler.solve(
+        ["conda-forge"], [f"python={version}"], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    await rattler.install(records, prefix, show_progress=False)
+
+
+def run(combination):
+    print(f"== {combination}", flush=True)
+    prefix = ROOT / ".cache" / f"python-{combination.python}"
+    python = prefix / "bin" / "python"
+    if not python.exists():
+        asyncio.run(install_python(combination.python, prefix))
+    packages = ["--editable", ".", "--group", "test", combination.redis_py]
+    subprocess.run(
+        [UV, "pip", "install", "-q", "--compile-bytecode", "--python", python, *packages], cwd=ROOT, check=True
+    )
+    settings = {
+        "REDLATCH_SERVER": str(testing.install(combination.server)),
+        "REDLATCH_TEST_PROTOCOL": combination.protocol,
+    }
+    suites = [f"tests/{suite}" for suite in combination.suites.split()]
+    pytest = [python, "-m", "pytest", "-q", "-n", "6", "-m", "not extended", *suites]
+    return subprocess.run(pytest, cwd=ROOT, env=os.environ | settings).returncode
+
+
+if __name__ == "__main__":
+    chosen = [each for each in COMBINATIONS if not sys.argv[1:] or each.python in sys.argv[1:]]
+    sys.exit(max([run(combination) for combination in chosen]))
