@@ -89,6 +89,7 @@ class Cluster(Witnessed):
             if 2 * (backers + 1) > size:
                 node.vouched = poll.started
                 for slots in view.ranges[address]:
+                    changed |= self._owners[slots.start] is not node
                     self._owners[slots.start : slots.stop] = [node] * len(slots)
                 changed |= view.primaries != self._view.primaries
                 self._view = view

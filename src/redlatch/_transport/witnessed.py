@@ -111,7 +111,9 @@ class Witnessed(Topology, ABC):
         for since, call in parked:
             if self._try_to_send(call):
                 continue
-            if poll.finished and since <= poll.started:
+            node = self.primary(call.slot)
+            merely_slow = node is not None and node.vouched >= poll.started and now() - since < 2 * self.patience
+            if poll.finished and since <= poll.started and not merely_slow:
                 call.fail(self._failure(poll))
             else:
                 self._parked.append((since, call))

@@ -109,14 +109,18 @@ local function blocked_until(name)
 end
 
 -- Pushes a token, or 0 for "ask again". False only if the waiter was subscribed on this very node and no longer is.
+-- PUBLISH's own count would come too late: a push also reaches replicas, and a token cannot be taken back.
 local function tell(r, news)
-  local client, message = string.sub(r.id, 10, 25), format('%s %d %d %s', r.id, r.serial, news, stamp)
+  local client, sharded = string.sub(r.id, 10, 25), r.listens == 's'
   if client == caller then
-    pushes[#pushes + 1] = message
+    pushes[#pushes + 1] = format('%s %d %d %s', r.id, r.serial, news, stamp)
     return true
   end
-  return r.listens == '-' or redis.pcall(r.listens == 's' and 'SPUBLISH' or 'PUBLISH', STATE .. ':' .. client, message) ~= 0
-    or r.listens == 'b'
+  if r.listens == '-' then return true end
+  local channel = STATE .. ':' .. client
+  local present = r.listens == 'b' or redis.pcall('PUBSUB', sharded and 'SHARDNUMSUB' or 'NUMSUB', channel)[2] ~= 0
+  redis.pcall(sharded and 'SPUBLISH' or 'PUBLISH', channel, format('%s %d %d %s', r.id, r.serial, present and news or 0, stamp))
+  return present
 end
 
 -- A waiter's grant keeps its place's deadline, so that dead waiters lapse together.
