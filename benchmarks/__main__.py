@@ -30,7 +30,7 @@ def choose(names):
 @click.command(epilog=NAMES)
 @click.argument("names", nargs=-1)
 @click.option("--rounds", type=click.IntRange(1), help="Rounds per row, instead of the row's own number.")
-@click.option("--seconds", type=positive, help="Length of a round, instead of the row's own.")
+@click.option("--seconds", type=positive, help="Length of a round, except in rows that wait for renewals.")
 @click.option("--skip-grace", is_flag=True, help="Open new servers at once, except a Cluster. Clients keep grace=10.")
 @click.option("--quick", is_flag=True, help="Only check that the rows run: one tiny round at reduced sizes.")
 @click.option("--markdown", is_flag=True, help="Print the tables as Markdown.")

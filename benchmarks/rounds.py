@@ -30,6 +30,7 @@ class Row:
     targets: tuple = ()
     rounds: int = 3
     seconds: float = 0.2
+    fixed: bool = False  # a shorter round would miss the renewals that it is there to see
     scene: Callable = contextlib.nullcontext  # of the Rig; lasts for all rounds
 
 
@@ -55,7 +56,9 @@ class Results:
 
 
 def run(row, rig, rounds=None, seconds=None):
-    results, order, seconds = Results(row), list(row.entrants.items()), seconds or row.seconds
+    results, order = Results(row), list(row.entrants.items())
+    if not seconds or (row.fixed and not rig.quick):
+        seconds = row.seconds
     with row.scene(rig):
         for _ in range(rounds or row.rounds):
             for label, entrant in order:

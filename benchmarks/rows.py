@@ -46,7 +46,7 @@ def held(name, work, tasks):
     )
     # Ten seconds is three renewals, and longer than any lease stays valid without one.
     entrants = beside(workload="hold", size=100_000, tasks=tasks)
-    return Row(name, work, entrants, ("core", "memory", "threads", "lost"), targets, rounds=1, seconds=10)
+    return Row(name, work, entrants, ("core", "memory", "threads", "lost"), targets, rounds=1, seconds=10, fixed=True)
 
 
 TWICE_THE_BEST = Target("2x the best peer", lambda results: min(results.peer_ratios("rate")), least=2)
@@ -116,6 +116,7 @@ HEADLINE = [
         ),
         rounds=1,
         seconds=20 / 3,  # two heartbeats
+        fixed=True,
     ),
 ]
 
