@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from redlatch import testing
-from tests.faults.losses import command
+from tests.faults.losses import command, patient_cluster
 from tests.faults.scene import NAMES, Scene, token
 from tests.support.waiting import until
 
@@ -60,7 +60,7 @@ def test_the_rules_for_a_server():
 
 
 def test_the_rules_for_a_cluster(connect):
-    with testing.cluster(password="admin", node_timeout=30) as cluster:
+    with patient_cluster(password="admin") as cluster:
         rules = [*APP, *extra("Cluster"), *extra("`replicas=N`"), *extra("`lease.execute()`")]
         if not command(cluster.servers[0], "INFO", "server")["redis_version"].startswith("6."):
             rules += extra("Cluster on Redis 7 or later, or Valkey")

@@ -5,7 +5,7 @@ import pytest
 
 from redlatch import LockBusy, LockLost, testing
 from tests.deployments.contention import contending
-from tests.faults.losses import await_sync, command
+from tests.faults.losses import age, await_sync, command, patient_cluster
 from tests.faults.scene import Scene, name_on, slot_of
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -14,7 +14,7 @@ from tests.support.waiting import until
 @pytest.fixture(scope="module")
 def cluster():
     """Shared, so each test has names of its own."""
-    with testing.cluster(replicas=0, node_timeout=30, password="p@ss/word") as started:
+    with patient_cluster(replicas=0, password="p@ss/word") as started:
         yield started
 
 
@@ -104,11 +104,11 @@ def test_a_multi_lock_that_times_out_leaves_nothing_on_any_shard(cluster, connec
 
 @pytest.mark.parametrize("pause", [0, 0.15])
 def test_a_slot_moves_under_contention_with_no_lost_update_and_no_loss(connect, pause):
-    with testing.cluster(replicas=0, node_timeout=30) as cluster:
+    with patient_cluster(replicas=0) as cluster:
         name = name_on(0, "moved")
         for shard in range(3):
             connect(cluster.url).lock(name_on(shard, "moved")).acquire().release()
-        until(lambda: all(command(node, "INFO", "server")["uptime_in_seconds"] > 4 for node in cluster.servers))
+        age(*cluster.servers, grace=4)
         steady = connect(cluster.url, grace=4).rwlock(f"{{lock:{name}}}").read.acquire()
         with contending([connect(cluster.url, grace=4).lock(name, wait=30) for _ in range(4)]) as tally:
             for node in [*cluster.servers[1:], cluster.servers[0]]:
@@ -120,7 +120,7 @@ def test_a_slot_moves_under_contention_with_no_lost_update_and_no_loss(connect, 
 
 
 def test_a_shard_fails_over_under_contention():
-    with testing.cluster(node_timeout=30) as cluster, Scene(cluster.url, grace=3) as scene:
+    with patient_cluster() as cluster, Scene(cluster.url, grace=3) as scene:
         scene.skip_grace()
         with contending([scene.client().lock(name_on(0, "lock"), wait=30) for _ in range(4)]) as tally:
             tally.await_turns(3)

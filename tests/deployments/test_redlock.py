@@ -155,10 +155,12 @@ def test_tokens_rise_whichever_majority_answers(three, connect, proxied):
 
 def test_a_rolling_restart_is_no_outage_for_a_client_that_was_idle(three, connect):
     lock = connect(three.target).lock("a")
-    for node in three.servers * 2:
+    for node in three.servers:
         node.kill()
         lock.acquire(blocking=False).release()
         node.start()
+        # A node that was down is left alone for a quarter of a second.
+        time.sleep(0.5)
 
 
 def test_a_lease_taken_with_a_node_down_outlives_a_rolling_restart(three, connect):

@@ -14,6 +14,11 @@ def command(node, *words):
         return client.execute_command(*words)
 
 
+def age(*nodes, grace=1):
+    """Uptime is in whole seconds, and may read one too many."""
+    until(lambda: all(command(node, "INFO", "server")["uptime_in_seconds"] > grace for node in nodes))
+
+
 def await_sync(replica, primary):
     offset = command(primary, "INFO", "replication")["master_repl_offset"]
 
@@ -34,6 +39,14 @@ def starve(replica, primary):
     await_sync(replica, primary)
     command(replica, "CONFIG", "SET", "masterauth", "wrong")
     command(primary, "CLIENT", "KILL", "TYPE", "replica")
+
+
+def patient_cluster(**options):
+    """Forms with quick gossip, and then never takes a busy machine for a dead node."""
+    group = testing.cluster(**options)
+    for node in group.servers:
+        command(node, "CONFIG", "SET", "cluster-node-timeout", 60_000)
+    return group
 
 
 def _open(stack, target, **options):
@@ -173,7 +186,7 @@ def sentinel_failback_to_a_primary_that_was_never_demoted(stack):
 
 
 def _cluster(stack, replicas, **options):
-    group = stack.enter_context(testing.cluster(replicas=replicas, node_timeout=10))
+    group = stack.enter_context(patient_cluster(replicas=replicas))
     return _open(stack, group.url, **options), group, *group.servers[::3]
 
 
@@ -202,7 +215,11 @@ def cluster_failover_after_a_crash(stack):
 
 def cluster_failback(stack):
     scene, group, first, second = _cluster(stack, 1, grace=ELECTION_GRACE)
-    group.failover(first)
+    # Forced, because after an orderly failover Redis 6.2 leaves the old primary paused for 10 s.
+    group.failover(first, force=True)
+    # A primary votes only for a node that it knows to be a replica.
+    heir = command(second, "CLUSTER", "MYID")
+    until(lambda: all(command(node, "CLUSTER", "REPLICAS", heir) for node in group.servers[1:3]), 30)
     starve(first, second)
     scene.skip_grace()
     return scene, lambda: group.failover(second, force=True)

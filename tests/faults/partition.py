@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import redlatch
 from redlatch import LockError, testing
-from tests.faults.losses import starve
+from tests.faults.losses import patient_cluster, starve
 from tests.faults.scene import HELD, NAMES, Scene, attempt, token
 from tests.support.waiting import until
 
@@ -67,8 +67,8 @@ def deploy(topology):
     if topology == "sentinel":
         group = testing.sentinel(hosts=HOSTS[:5])
         return group, group.servers[1], [group.servers[0], group.sentinels[0]]
-    # With this timeout the old primary takes writes until the end.
-    group = testing.cluster(hosts=HOSTS, node_timeout=60)
+    # The old primary takes writes until the end.
+    group = patient_cluster(hosts=HOSTS)
     return group, group.servers[3], group.servers[:1]
 
 

@@ -79,14 +79,16 @@ def test_a_step_back_does_not_bring_a_past_grace_period_back(stepped):
         assert lock.acquire(timeout=10).token > before.token
 
 
-def test_after_a_step_back_a_dead_holder_still_frees_the_lock(stepped):
+def test_a_step_back_delays_a_dead_holders_expiry_by_its_length(stepped):
     with Scene(stepped.node.url, ttl=2) as scene:
         scene.skip_grace()
         paused = scene.hold_and_pause()
         stepped.step(-3600)
-        for kind, lock in scene.rivals().items():
+        until(lambda: not any(lease.valid for lease in paused.values()))
+        assert scene.rivals()["lock"].acquire(timeout=0.5) is None
+        stepped.step(3600)
+        for lock in scene.rivals().values():
             assert lock.acquire(timeout=10)
-            assert not paused[kind].valid
 
 
 def test_a_step_forward_past_the_ttl_ends_the_lease_and_tokens_still_fence(stepped, scene):

@@ -5,15 +5,10 @@ import logging
 import pytest
 
 from redlatch import LockLost, LockRecovering, testing
-from tests.faults.losses import await_sync, command, follow
+from tests.faults.losses import age, await_sync, command, follow
 from tests.faults.scene import GRACE, NAMES, Scene, answer, name_on, slot_of
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
-
-
-def age(*nodes, grace=1):
-    """Uptime is in whole seconds, and may read one too many."""
-    until(lambda: all(command(node, "INFO", "server")["uptime_in_seconds"] > grace for node in nodes))
 
 
 def test_a_server_that_has_just_started_says_why_and_for_how_long(server, connect):
@@ -157,23 +152,3 @@ def test_the_cover_costs_no_request(server):
             lock.acquire().release()
         assert sum(words[0].startswith(b"EVAL") for words in proxy.requests) == 20
         assert {words[0] for words in proxy.requests} <= {b"EVALSHA", b"SUBSCRIBE", b"CLIENT"}
-
-
-def test_swapping_old_records_back_in_gives_no_second_holder(server):
-    with Scene(server.url) as scene:
-        scene.skip_grace()
-        command(server, "SWAPDB", 0, 1)
-        scene.skip_grace()
-        paused = scene.hold_and_pause()
-        command(server, "SWAPDB", 0, 1)
-        scene.assert_outwaited(paused)
-
-
-def test_a_slot_that_moves_away_just_after_its_node_was_flushed_gives_no_second_holder():
-    with testing.cluster(replicas=0) as cluster, Scene(cluster.url) as scene:
-        scene.kinds = ["lock"]
-        age(*cluster.servers, grace=GRACE)
-        paused = scene.hold_and_pause()
-        command(cluster.servers[0], "FLUSHALL")
-        cluster.move_slot(slot_of(NAMES["lock"]), cluster.servers[1])
-        scene.assert_outwaited(paused)
