@@ -11,6 +11,16 @@ from tests.support.waiting import until
 
 # The command notes TERM and returns 0. Its child, whose pid is printed, ignores TERM.
 STUBBORN = """trap 'echo TERM; exit 0' TERM; sh -c 'trap "" TERM; echo $$; exec sleep 60' & wait"""
+# Not a shell's traps: one that falls due just before `read` blocks is put off until it returns.
+NAME_SIGNALS = """
+import signal, sys
+awaited = [signal.Signals[f"SIG{name}"] for name in sys.argv[1:]]
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("ready")
+for _ in awaited:
+    print(signal.sigwait(awaited).name)
+sys.stdin.read()
+"""
 
 
 def start_stubborn(start, *options):
@@ -20,15 +30,14 @@ def start_stubborn(start, *options):
 
 def test_each_signal_reaches_the_whole_group(start, locks):
     names = ["HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH", "CONT"]
-    traps = "; ".join(f'trap "echo {name}" {name}' for name in names)
-    grandchild = f"{traps}; echo ready; until read _; do :; done"
-    job = start("run", "job", "--", "sh", "-c", f"trap : {' '.join(names)}; sh -c '{grandchild}'; exit 4")
+    script = f'trap : {" ".join(names)}; "$@"; exit 4'
+    job = start("run", "job", "--", "sh", "-c", script, "sh", sys.executable, "-uc", NAME_SIGNALS, *names)
     assert job.stdout.readline() == "ready\n"
     for name in names:
         job.send_signal(signal.Signals[f"SIG{name}"])
-        assert job.stdout.readline() == f"{name}\n"
+        assert job.stdout.readline() == f"SIG{name}\n"
     assert locks.status("job").locked
-    job.communicate("\n")
+    job.communicate()
     assert job.returncode == 4
 
 

@@ -60,13 +60,18 @@ def _rounds(venue: Venue, screen: Console) -> list[Locking]:
         with connect(venue.url, prefix=venue.prefix, grace=venue.grace) as locks, suppress(LockRecovering):
             locks.lock(venue.name).acquire(blocking=False)  # so that a bad URL fails here, and not in every buyer
         screen.print("This Redis is yours, so the restart is left out.")
-        try:
-            with venue.plain_lock():
-                pass
-        except (ValueError, redis.RedisError):
+        if not _takes_plain_lock(venue):
             screen.print("So is the plain lock, which needs the redis:// URL of a single server.")
             return ["no lock", "redlatch"]
     return ["no lock", "SET NX PX", "redlatch"]
+
+
+def _takes_plain_lock(venue: Venue) -> bool:
+    # redis-py would read a list of URLs as its first server, and drop the database number.
+    if venue.url.count("://") == 1:
+        with suppress(ValueError, redis.RedisError), venue.plain_lock():
+            return True
+    return False
 
 
 def _play(locking: Locking, venue: Venue, database: Path, screen: Console) -> Tally:

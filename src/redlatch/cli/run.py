@@ -1,5 +1,6 @@
 """`redlatch run`: take the lock, and have the job supervised under it."""
 
+import gc
 import logging
 import math
 import os
@@ -79,6 +80,7 @@ def run(
             status = busy_status if lease is None else _run_under(lease, supervisor, command)
     except Interrupted as interrupted:
         status = SIGNALLED + interrupted.number
+    gc.freeze()  # spares the exit a collection of everything that was imported
     sys.exit(status)
 
 

@@ -145,8 +145,8 @@ class Sale:
         os.kill(buyer.pid, signal.SIGSTOP)
         before, started = self._sold(), time.monotonic()
         self._pass_time(TTL)
-        while self._sold() == before and self._locking == "redlatch":
-            self._pass_time(POLL)  # a grace period can keep the others out for longer than the lease
+        while self._sold() == before and sum(each.is_alive() for each in self._buyers.values()) > 1:
+            self._pass_time(POLL)  # until someone has overtaken it
         os.kill(buyer.pid, signal.SIGCONT)
         return f"froze a buyer for {time.monotonic() - started:.1f} s"
 
