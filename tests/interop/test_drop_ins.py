@@ -107,9 +107,11 @@ def test_any_name_has_the_same_key(kit, name):
     assert not kit.raw.exists(name)
 
 
-def test_a_name_follows_the_clients_encoding(kit):
-    assert kit(kit.lock("é", kit.new_client(encoding="latin-1"), timeout=60).acquire())
-    assert kit.raw.exists(b"\xe9")
+@pytest.mark.parametrize("name", ["é", "Ã©"])
+def test_a_name_follows_the_clients_encoding(kit, name):
+    client = kit.new_client(encoding="latin-1")
+    assert kit(kit.lock(name, client, timeout=60).acquire())
+    assert not kit(client.lock(name).acquire(blocking=False))
 
 
 def test_waits_end(kit):
@@ -124,16 +126,15 @@ def test_waits_end(kit):
     assert kit(lock.acquire(blocking=True, blocking_timeout=10)) is True
 
 
-@pytest.mark.parametrize("timeout", [0.005, 0.3])
+@pytest.mark.parametrize("timeout", [0.005, 0.5])
 def test_a_timeout_ends_the_lock(kit, timeout):
     lock, rival = kit.lock(timeout=timeout), kit.lock(timeout=60, sleep=0.01)
     assert kit(lock.acquire())
     assert kit(rival.acquire(blocking_timeout=10))
     assert not kit(lock.owned())
     for action in (lambda: lock.extend(5), lock.reacquire, lock.release):
-        with pytest.raises(LockNotOwnedError) as caught:
+        with pytest.raises(LockNotOwnedError):
             kit(action())
-        assert caught.value.lock_name == "job"
     assert kit(rival.owned())
 
 

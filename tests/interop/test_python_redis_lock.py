@@ -1,7 +1,7 @@
 """Its waiters here have no timeout, so only a signal can wake them."""
 
 import threading
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pytest
 import redis_lock
@@ -88,6 +88,23 @@ def test_neither_side_starves_the_other(locks, raw, ours, theirs):
     with contending(*makers) as turns:
         until(lambda: changes_of_side(turns) >= 20, timeout=20)
     assert len(turns) < 20 * changes_of_side(turns)
+
+
+def test_its_release_goes_to_our_waiter_before_it_can_ask_again(locks, raw):
+    def we_win():
+        theirs = redis_lock.Lock(raw, "job")
+        theirs.acquire()
+        waiter = pool.submit(locks.lock("job").acquire, timeout=15)
+        until(lambda: blocked(raw))
+        theirs.release()
+        if barged := theirs.acquire(blocking=False):
+            theirs.release()
+        waiter.result().release()
+        return not barged
+
+    # Not always: twice a second our waiter has to take its place in that library's line again.
+    with ThreadPoolExecutor(1) as pool:
+        assert sum(we_win() for _ in range(8)) >= 4
 
 
 def test_our_queue_lets_its_waiter_in(locks, raw):

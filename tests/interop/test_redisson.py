@@ -86,11 +86,12 @@ def test_a_prefix_is_part_of_javas_name(connect, server, java):
 def test_no_increment_is_lost(server, java, monkeypatch, kind):
     monkeypatch.setenv("REDLATCH_GRACE", "0")
     raw = server.redis()
-    raw.set("counter", 0)
-    with running(["redlatch"] * 2, server.url, "", "redisson", 100):
+    raw.mset({"counter": 0, "warm-up": 0})
+    java("count", kind, "job", "warm-up", 5)
+    with running(["redlatch"] * 2, server.url, "", "redisson", 250):
         until(lambda: int(raw.get("counter")))
         values = [value for value, _ in java("count", kind, "job", "counter", 500)]
-    assert int(raw.get("counter")) == 700
+    assert int(raw.get("counter")) == 1000
     assert values[-1] - values[0] >= 500, "Python had no turn between Java's"
     assert "errorstat_WRONGTYPE" not in raw.info("errorstats")
 

@@ -64,7 +64,9 @@ class Adapter(Generic[LeaseT]):
         """The name whose key is redis-py's, if there is one."""
         with suppress(UnicodeDecodeError):
             name = self._encode(self.name).decode()
-            if 0 < len(name) <= MAX_NAME and not name.startswith(RESERVED):
+            # Where the client's encoding changes a name, its key depends on redis-py's version.
+            unchanged = name == self.name or not isinstance(self.name, str)
+            if unchanged and 0 < len(name) <= MAX_NAME and not name.startswith(RESERVED):
                 return name
         return None
 
@@ -115,11 +117,11 @@ class Adapter(Generic[LeaseT]):
                     f"only the lock object that acquired a lease can {verb} it; "
                     "acquire(token=...) takes a lock that others can"
                 )
-            if grant is None or grant.ends == math.inf:
-                if grant is not None and verb == "extend":
-                    raise LockLost  # as redis-py answers for timeout=0
-                await self._result(grant.lease.check() if grant else plain())
+            if grant is None:
+                await self._result(plain())
                 return True
+            if grant.ends == math.inf and verb == "extend":
+                raise LockLost  # as redis-py answers for timeout=0
             ttl = float(seconds) + (grant.ends - time.monotonic() if add else 0)
             if ttl <= 0:
                 await self._result(grant.lease.check())
