@@ -1,4 +1,4 @@
-"""Everything that redlatch raises, apart from ValueError and TypeError for bad arguments."""
+"""What can go wrong with a lock. Bad arguments raise ValueError or TypeError instead."""
 
 __all__ = ["LockBusy", "LockError", "LockLost", "LockNotOwned", "LockRecovering", "LockUnavailable"]
 

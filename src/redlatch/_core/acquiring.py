@@ -37,11 +37,13 @@ async def acquire(engine: Engine, hold: Hold, wait: float) -> bool:
         raise
 
     if got:
-        hold.since, hold.listed = now(), True
-        owned = engine.owned
+        newest, owned = hold.claims[-1], engine.owned
+        # Sharing these two objects with the claim adds up over many leases.
+        hold.since, alone = (newest.granted_at, newest.holds) if len(newest.holds) == 1 else (now(), (hold,))
+        hold.listed = True
         for name in names:
             key = hold.owner, name
-            owned[key] = (*owned[key], hold) if key in owned else (hold,)
+            owned[key] = (*owned[key], hold) if key in owned else alone
         if spec.min_hold:
             for claim in hold.claims:
                 claim.keep_until = max(claim.keep_until, claim.granted_at + spec.min_hold)

@@ -60,9 +60,9 @@ class Claim(Request):
     def __init__(self, engine: "Engine", name: str, spec: Spec, waits: bool) -> None:
         if engine.closed or spec.stopped:
             raise LockUnavailable(f"the wait for {name!r} ended: {LEADER_STOPPED if spec.stopped else CLIENT_CLOSED}")
-        ttl = self.ttl = spec.ttl if spec.ttl < spec.max_hold else spec.max_hold
-        window = self.window = engine.grace if 0 < engine.grace < ttl else ttl
-        Request.__init__(self, name, spec.share, int(ttl * 1000), int(window * 333) if waits else 0)
+        _, self.ttl, window, term, beat = spec.timing(engine.grace)
+        Request.__init__(self, name, spec.share, term, beat if waits else 0)
+        self.window = window
         self.engine = engine
         self.spec = spec
         self.state = ASKING
@@ -112,7 +112,8 @@ class Claim(Request):
         spec = self.spec
         self.token = token
         self.granted_at = moment
-        self.ends = moment + (spec.max_hold if spec.renew else self.ttl)
+        if not spec.renew or spec.max_hold != NEVER:
+            self.ends = moment + (spec.max_hold if spec.renew else self.ttl)
         self.state = HELD
         if self.ticket or slow:
             self.engine.watchdog.schedule(self, min(moment + FIRST_VISIT, self.renew_at))

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from numbers import Real
 from typing import Any
@@ -12,6 +12,8 @@ from .._runtime.clock import NEVER
 from .._store.store import Share
 
 Duration = float | timedelta
+# grace, ttl and window in seconds; ttl and the time between heartbeats in milliseconds
+Timing = tuple[float, float, float, int, int]
 
 MAX_NAME = 1024
 MAX_NAMES = 100_000
@@ -37,6 +39,15 @@ class Spec:
     on_lost: Callable[[Any], object] | None = None
     outlasts_outages: bool = False
     stopped: bool = False
+    _timing: Timing | None = field(default=None, init=False)
+
+    def timing(self, grace: float) -> Timing:
+        timing = self._timing
+        if timing is None or timing[0] != grace:
+            ttl = min(self.ttl, self.max_hold)
+            window = min(ttl, grace or ttl)
+            timing = self._timing = grace, ttl, window, int(ttl * 1000), int(window * 333)
+        return timing
 
     def with_options(self, options: Mapping[str, Any]) -> "Spec":
         if not options.keys() <= LOCK_OPTIONS:

@@ -126,6 +126,6 @@ def _encode(result: object) -> bytes:
         stored = b"b" + result if isinstance(result, bytes) else b"j" + json.dumps(result).encode()
     except (TypeError, ValueError) as error:
         raise TypeError(f"once() stores only bytes or what JSON can hold: {error}") from None
-    if len(stored) > MAX_RESULT:
-        raise ValueError(f"once() stores at most {MAX_RESULT // 2**20} MiB, and this result has {len(stored):,} bytes")
+    if (size := len(stored) - 1) > MAX_RESULT:
+        raise ValueError(f"once() stores at most {MAX_RESULT // 2**20} MiB, and this result has {size:,} bytes")
     return stored

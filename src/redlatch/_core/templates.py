@@ -3,7 +3,7 @@
 import inspect
 import re
 import string
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any
 
 from .options import lock_name
@@ -12,8 +12,8 @@ from .options import lock_name
 class _Formatter(string.Formatter):
     def format_field(self, value: Any, format_spec: str) -> str:
         text: str = super().format_field(value, format_spec)
-        # A default repr holds an address, so each process would get a lock of its own.
-        if not isinstance(value, str) and re.search(r" at 0x[0-9a-f]+>", text):
+        # A default repr holds an address, and equal sets or dicts may differ in order: one thing would get two locks.
+        if isinstance(value, Set | Mapping) or (not isinstance(value, str) and re.search(r" at 0x[0-9a-f]+>", text)):
             raise TypeError(f"a {type(value).__name__} has no stable text for a lock's name: name a field of it")
         return text
 

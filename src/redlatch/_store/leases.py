@@ -44,6 +44,7 @@ class Leases:
         self._renewed: Done = self._on_renewed
         self._unreleased: dict[Request, float] = {}
         self._retry_at = 0.0
+        self._era = b""
         if self._replicated:
             replication = Replication(context.replicas, context.patience)
             self._applied, self._renewed = replication.then(self._on_applied), replication.then(self._on_renewed)
@@ -132,7 +133,10 @@ class Leases:
             shelf.prod()  # the lost reply may have carried pushes
 
     def _grant(self, request: Request, call: Batch, token: int, stamp: bytes) -> None:
-        request.era, _, quiet_ms = stamp.partition(b"/")
+        era, _, quiet_ms = stamp.partition(b"/")
+        if era != self._era:
+            self._era = era
+        request.era = self._era  # one object for all
         if quiet_ms and self._has_grace and request.share.mode != GATE:
             # A holder that this node dropped may have moved to a successor, unless it was still named after that.
             dropped = now() - int(quiet_ms) / 1000 * DRIFT_RATE
