@@ -53,7 +53,7 @@ def test_every_topology_is_examined_without_a_single_write(deploy, servers, warn
 def test_it_probes_every_command_that_the_scripts_use():
     scripts = "".join(path.read_text() for path in Path(redlatch.__file__).with_name("_store").glob("lua/**/*.lua"))
     used = set(re.findall(r"call\('([A-Z]+)'", scripts))
-    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH"} == {"INFO"}
+    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == {"INFO"}
 
 
 def test_allkeys_eviction():
@@ -66,20 +66,21 @@ def test_allkeys_eviction():
 
 
 @pytest.mark.parametrize(
-    ("rules", "level", "remedy"),
+    ("rules", "level", "remedy", "fair"),
     [
-        ("~lock:* &lock:* +@all -@dangerous", "failure", "+info"),
-        ("~lock:* &lock:* +@all -zadd", "failure", "+zadd"),
-        ("~other:* &* +@all", "failure", "~<prefix>*"),
-        ("~lock:* +@all", "warning", "&<prefix>*"),
+        ("~lock:* &lock:* +@all -@dangerous", "failure", "+info", None),
+        ("~lock:* &lock:* +@all -zadd", "failure", "+zadd", None),
+        ("~other:* &* +@all", "failure", "~<prefix>*", None),
+        ("~lock:* +@all", "warning", "&<prefix>*", False),
+        ("~lock:* &lock:* +@all -pubsub", "warning", "+pubsub", True),
     ],
 )
-def test_a_missing_permission_is_named(rules, level, remedy):
+def test_a_missing_permission_is_named(rules, level, remedy, fair):
     with testing.server(f"user app on >pw resetchannels {rules}") as server:
         report = diagnose(f"redis://app:pw@{server.address}")
     assert ("permissions", level) in trouble(report)
     assert remedy in text(report)
-    assert report.promises["fair"] is (False if level == "warning" else None)
+    assert report.promises["fair"] is fair
 
 
 def test_a_wrong_password_is_not_shown():

@@ -99,14 +99,14 @@ def test_ctrl_z_and_fg(shell, state):
 
 
 def test_a_job_suspended_past_its_lease_never_runs_again(shell, locks, state):
-    shell.type("""redlatch run --ttl 3 job -- sh -c 'trap "echo woke" CONT TERM; echo pid=$$.; read _'\n""")
+    shell.type("""redlatch run --ttl 3 job -- sh -c 'trap "echo woke-$((1+1))" CONT TERM; echo pid=$$.; read _'\n""")
     pid = int(shell.expect(r"pid=(\d+)\.")[1])
     shell.type("\x1a")
     shell.expect("Stopped.*prompt> ")
     with locks.lock("job", wait=30):
         assert state(pid) == "T"
         shell.type("fg\n")
-        assert "woke" not in shell.expect(".*was lost")[0]
+        assert "woke-2" not in shell.expect(".*was lost")[0]
         assert shell.status() == 76
     until(lambda: state(pid) is None)
 

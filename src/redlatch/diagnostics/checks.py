@@ -112,7 +112,10 @@ def _permissions(node: Node, grace: float) -> Iterator[Finding]:
     if node.denied_pushes:
         remedy = f"Give this user the channels &<prefix>* and {grants(node.denied_pushes)}."
         yield Finding("permissions", "warning", "Pub/sub is denied, so waiters poll.", remedy, (FAIR,))
-    if not (node.denied or node.blind or node.denied_pushes):
+    if not node.counts_listeners:
+        detail = "PUBSUB is denied, so a dead waiter can delay the next by up to ttl."
+        yield Finding("permissions", "warning", detail, "Give this user +pubsub.")
+    elif not (node.denied or node.blind or node.denied_pushes):
         yield Finding("permissions", "ok", "Scripts, keys, channels and INFO are allowed.")
 
 

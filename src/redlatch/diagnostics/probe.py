@@ -57,6 +57,7 @@ class Node:
     clock_offset: float | None = None  # from this machine's
     denied: list[str] = field(default_factory=list)
     denied_pushes: list[str] = field(default_factory=list)
+    counts_listeners: bool = True
     blind: bool = False  # scripts cannot read INFO
     write_refusal: str = ""
 
@@ -144,6 +145,7 @@ def _try_commands(node: Node, ask: Ask, key: str, sharded: bool) -> None:
             node.write_refusal = cause(reply)
     node.blind = "EVAL" not in node.denied and not isinstance(ask("EVAL", INFO_IN_SCRIPT, 1, key), str)
     sharded = sharded and not _unknown(ask("SPUBLISH", key, ""))
+    node.counts_listeners = not _forbidden(ask("PUBSUB", "SHARDNUMSUB" if sharded else "NUMSUB", key))
     # Subscribing comes last, for the connection is good for nothing else afterwards.
     for verb, *rest in (("PUBLISH", ""), ("SUBSCRIBE",)):
         verb = f"S{verb}" if sharded else verb
