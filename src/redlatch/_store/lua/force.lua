@@ -24,9 +24,12 @@ for _, id in ipairs(holders) do
     end
   end
 end
-if which == '*' and (name.foreign or name.countdown) then
-  if name.countdown then end_countdown(name) end
-  name.mirrored, name.foreign, name.remirror = name.mirrored or name.foreign, false, true
+if which == '*' and name.countdown then
+  end_countdown(name)
+  released = released + 1
+-- Only a string can be another library's lock. Anything else on the key is someone's data.
+elseif which == '*' and name.foreign and type(redis.pcall('GET', name.key)) == 'string' then
+  name.mirrored, name.foreign, name.remirror = true, false, true
   released = released + 1
 end
 advance(name)
