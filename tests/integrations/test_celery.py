@@ -41,6 +41,7 @@ def outcome(result):
 
 @pytest.fixture(scope="module")
 def worker():
+    pytest.importorskip("redis", minversion="6.1", reason="Celery's Redis broker refuses an older redis-py")
     command = "-m celery -A celery_worker worker --pool prefork -c 2 --without-mingle --without-gossip"
     with testing.server() as server, pytest.MonkeyPatch.context() as patch:
         # Celery lets these variables override any argument.
