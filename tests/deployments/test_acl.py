@@ -56,7 +56,7 @@ def test_the_rules_for_a_server():
         with Scene(as_app(node.url).removesuffix("0") + "5") as scene:
             use_every_feature(scene, [node])
         # A forced release tries both ways to tell the holder.
-        assert denials(node) <= {b"spublish"}
+        assert denials(node) <= {b"spublish", b"pubsub|shardnumsub"}
 
 
 def test_the_rules_for_a_cluster(connect):

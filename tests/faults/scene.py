@@ -129,6 +129,10 @@ class Scene(ExitStack):
     def assert_kept(self, leases):
         """Rivals stay out through the grace period and after it, and Redis knows the same tokens."""
         locks = self.client()
+
+        def holders(kind):
+            return [holder.token for holder in locks.status(NAMES[kind]).holders]
+
         for kind, lock in self.rivals().items():
 
             def busy(kind=kind, lock=lock):
@@ -138,7 +142,8 @@ class Scene(ExitStack):
 
             until(busy, 30)
             leases[kind].check()
-            assert [holder.token for holder in locks.status(NAMES[kind]).holders] == [token(leases[kind], kind)]
+            # Not at once: while a Redlock node is slow to answer, a waiter with one vote is listed as a holder.
+            until(lambda kind=kind: holders(kind) == [token(leases[kind], kind)])
 
     def await_queues(self):
         locks = self.client()
