@@ -19,7 +19,7 @@ async def test_a_release_between_the_first_try_and_the_subscription(client, prox
     await locks.lock("job").acquire(blocking=False)
     await asyncio.sleep(0.3)
     listening = len(subscribers(admin))
-    proxy.delay(0.3)
+    proxy.delay(0.8)
     waiter = await join_queue(rival, locks.lock("job"))
     await lease.release()
     assert len(subscribers(admin)) == listening, "the waiter had subscribed already"
