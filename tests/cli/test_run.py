@@ -113,3 +113,9 @@ def test_run_does_not_import_rich(server):
     imported = {line.split()[-1] for line in subprocess.check_output(command, stderr=subprocess.STDOUT).splitlines()}
     assert b"click" in imported
     assert b"rich" not in imported
+
+
+def test_interop_runs_under_the_other_librarys_key(cli, locks, server):
+    assert cli("run", "--interop", "redisson", "-n", "job", "--", "true").returncode == 0
+    server.redis().hset("job", "a-java-client:1", 1)
+    assert cli("run", "--interop", "redisson", "-n", "job", "--", "true").returncode == 75

@@ -107,14 +107,20 @@ class Wiring:
         return engine
 
 
-def _targets_from_environment() -> list[Target]:
+def urls_from_environment() -> tuple[str, str]:
+    """The variable that names Redis, and its value."""
     for variable in ("REDLATCH_URL", "REDIS_URL"):
         if urls := os.environ.get(variable, "").strip():
-            try:
-                return parse_targets(urls, awaits=False)
-            except ValueError as error:
-                raise ValueError(f"{variable}: {error}") from None
-    raise LockUnavailable("no Redis was named: pass a URL to connect(), or set REDLATCH_URL or REDIS_URL")
+            return variable, urls
+    raise LockUnavailable("no Redis was named: pass a URL, or set REDLATCH_URL or REDIS_URL")
+
+
+def _targets_from_environment() -> list[Target]:
+    variable, urls = urls_from_environment()
+    try:
+        return parse_targets(urls, awaits=False)
+    except ValueError as error:
+        raise ValueError(f"{variable}: {error}") from None
 
 
 def on_own_loop(engine: Engine, steps: Steps[T]) -> Awaitable[T]:

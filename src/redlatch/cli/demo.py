@@ -26,7 +26,7 @@ from .tables import console
 @url_option("Use this Redis, which is never restarted or flushed. The environment is not read.")
 @prefix_option
 @click.option("--grace", type=DURATION, default="1s", show_default=True, help="The pause after Redis restarts.")
-def demo(target: str | None, prefix: str, grace: float) -> None:
+def demo(target: str | None, prefix: str | None, grace: float) -> None:
     """Sell 100 items with no lock, with a plain SET NX PX lock, and with redlatch.
 
     In each round a buyer is killed, Redis restarts empty, and a buyer is frozen past its lease. It runs on a
@@ -43,7 +43,13 @@ def demo(target: str | None, prefix: str, grace: float) -> None:
                 server = stack.enter_context(testing.server())
                 target, restart = server.url, server.restart
             # A prefix of its own keeps the demo's short grace away from the records of real locks.
-            venue = Venue(target, f"{prefix}~demo:", grace, f"{{stock}}:{secrets.token_hex(4)}", restart)
+            venue = Venue(
+                target,
+                f"{'lock:' if prefix is None else prefix}~demo:",
+                grace,
+                f"{{stock}}:{secrets.token_hex(4)}",
+                restart,
+            )
             rounds = _rounds(venue, screen)
             screen.print(f"A flash sale: {BUYERS} buyer processes, {STOCK} items in SQLite, leases of {TTL:g} s.")
             tallies = {each: _play(each, venue, folder / f"{each}.db", screen) for each in rounds}

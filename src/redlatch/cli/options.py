@@ -30,7 +30,10 @@ def url_option(text: str) -> Callable[[F], F]:
     )
 
 
-prefix_option = click.option("--prefix", default="lock:", show_default=True, help="The start of every key and channel.")
+prefix_option = click.option("--prefix", help="The start of every key and channel.  [default: lock:]")
+interop_option = click.option(
+    "--interop", type=click.Choice(["python-redis-lock", "redisson"]), help="Share locks with that library."
+)
 replicas_option = click.option(
     "--replicas", type=int, default=0, metavar="N", help="Count a grant only once N replicas have it."
 )

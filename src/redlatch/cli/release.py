@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .. import connect
-from .options import deployment_options
+from .options import deployment_options, interop_option
 from .tables import console, status_table
 
 
@@ -14,6 +14,7 @@ from .tables import console, status_table
 @click.argument("name")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
 @click.option("--token", type=int, metavar="TOKEN", help="Release only the grant with this token.")
+@interop_option
 @deployment_options
 def release(name: str, yes: bool, token: int | None, **settings: Any) -> None:
     """Show who holds NAME, ask, and then force its release.

@@ -13,7 +13,7 @@ import click
 
 from .. import Client, Lease, Lock, LockRecovering, connect
 from .job import Job
-from .options import DURATION, deployment_options, replicas_option
+from .options import DURATION, deployment_options, interop_option, replicas_option
 from .reporting import BUSY, CANNOT_EXECUTE, NOT_FOUND, SIGNALLED, complain
 from .signals import Interrupted, Signals
 from .supervisor import Supervisor
@@ -37,6 +37,7 @@ from .supervisor import Supervisor
 @click.option("--min-hold", type=DURATION, help="Keep the name taken at least this long.")
 @click.option("--max-hold", type=DURATION, help="End the job within this time.")
 @replicas_option
+@interop_option
 @deployment_options
 @click.argument("name")
 @click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="-- COMMAND...")

@@ -12,7 +12,7 @@ from rich.live import Live
 from rich.text import Text
 
 from .. import Client, LockUnavailable, Status, connect
-from .options import DURATION, deployment_options
+from .options import DURATION, deployment_options, interop_option
 from .reporting import escaped
 from .tables import console, status_table
 
@@ -27,6 +27,7 @@ REST_PER_WORK = 2
 @click.option("--watch", is_flag=True, help="Keep the view up to date, until Ctrl-C.")
 @click.option("--every", type=DURATION, default="1s", show_default=True, help="How often --watch looks.")
 @click.option("--top", type=click.IntRange(1), default=100, metavar="N", help="Names in the table.  [default: 100]")
+@interop_option
 @deployment_options
 def status(pattern: str, as_json: bool, watch: bool, every: float, top: int, **settings: Any) -> None:
     """Show the locks in use that match PATTERN, the most contended first.

@@ -1,9 +1,11 @@
 """Checking a deployment against redlatch's promises. It takes no lock and stores nothing."""
 
-import os
 from datetime import timedelta
 
-from .. import LockError, LockUnavailable, connect
+from .. import LockError, connect
+from .._api.wiring import urls_from_environment
+from .._core.options import grace_period
+from .._store.choice import choose_prefix
 from .checks import examine
 from .deployment import survey
 from .findings import PROMISES, Finding, Report
@@ -12,19 +14,16 @@ __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
 
 
 def diagnose(
-    target: object = None, *, prefix: str = "lock:", grace: float | timedelta = 10, replicas: int = 0
+    target: object = None, *, prefix: str | None = None, grace: float | timedelta | None = None, replicas: int = 0
 ) -> Report:
     """Examine every server of a deployment. Pass the values that its clients give to `redlatch.connect`.
 
     What is wrong with the deployment, an outage included, is a finding and not an exception.
     """
-    if target is None:
-        target = os.environ.get("REDLATCH_URL", "").strip() or os.environ.get("REDIS_URL", "").strip()
-        if not target:
-            raise LockUnavailable("no Redis was named: pass a URL, or set REDLATCH_URL or REDIS_URL")
+    target = urls_from_environment()[1] if target is None else target
     with connect(target, prefix=prefix, grace=grace, replicas=replicas) as locks:
-        deployment = survey(target, prefix)
-        findings = list(examine(deployment, grace.total_seconds() if isinstance(grace, timedelta) else grace, replicas))
+        deployment = survey(target, choose_prefix(prefix, None))
+        findings = list(examine(deployment, grace_period(grace), replicas))
         if all(finding.level != "failure" for finding in findings):
             # The real client has the last word, for it needs majorities that no single server shows.
             try:
