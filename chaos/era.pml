@@ -21,7 +21,7 @@ mtype = { none, ask, renew, release, granted, confirmed, refused };
 typedef Server {
   bit recorded; /* the state record exists */
   bit known;    /* era_check.lua passes */
-  bit marked;   /* INFO shows a promotion or a flush */
+  bit marked;   /* INFO or the Sentinels' epoch shows a promotion, or INFO a flush */
   bit dated;    /* since the last break, a majority of witnesses was seen to name it */
   byte young;   /* until its uptime reaches GRACE */
   byte closed;  /* until the grace period ends */
@@ -110,7 +110,7 @@ inline on_confirmed() {
   fi
 }
 
-/* ask.lua. A waiter that is handed the name is an ask that runs late, and keeps the deadline of its place. */
+/* apply.lua. A waiter that is handed the name is an ask that runs late, and keeps the deadline of its place. */
 inline run_ask() {
   if
   :: AT.holder == c -> AT.life = TTL
@@ -137,15 +137,17 @@ inline outdate(c, s) { client[c].informed = (client[c].informed && !(client[c].c
 /* The server stops covering a lease that nobody released. That lease may have moved to a successor. */
 inline drop(s) { outdate(0, s); outdate(1, s) }
 
-/* era.lua. The clock outruns the grants, so it is above every earlier era's tokens. */
+/* era.lua. The counter starts at the time when the era opens, and the clock outruns the grants. So eras are
+ * in order of their start, except that a first use opens before the other server's grace period ends. */
+#define OTHER server[SERVERS - 1 - s]
 inline new_era(wait) {
-  eras++; S.era = eras; S.recorded = 1; S.known = 1; vacate(S); drop(s);
+  eras++; S.era = eras; S.recorded = 1; S.known = 1; vacate(S);
   S.dated = 0; S.marked = 0; S.young = 0; /* not read again before the next loss */
 #ifndef NO_GRACE
   S.closed = wait;
 #endif
 #ifndef NO_CLOCK_IN_TOKENS
-  S.counter = eras * (GRANTS + 1)
+  S.counter = (wait == 0 && OTHER.closed > 0 -> 2 * OTHER.era - 1 : 2 * eras) * (GRANTS + 1)
 #endif
 }
 
@@ -233,7 +235,7 @@ inline age_client(c) {
 }
 
 inline age_server(s) {
-  if :: server[s].closed == 1 || server[s].life == 1 -> drop(s) :: else fi;
+  if :: server[s].young == 1 || server[s].closed == 1 || server[s].life == 1 -> drop(s) :: else fi;
   down(server[s].young); down(server[s].closed); down(server[s].life);
   if :: server[s].life == 0 -> vacate(server[s]) :: else fi
 }
