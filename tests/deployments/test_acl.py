@@ -25,7 +25,9 @@ def as_app(url):
 def denials(node):
     """redis-py names itself with CLIENT SETINFO, and goes on if it may not. So does our probe for a Cluster."""
     entries = (dict(zip(entry[::2], entry[1::2], strict=True)) for entry in command(node, "ACL", "LOG", 100))
-    return {entry[b"object"] for entry in entries if not entry[b"object"].startswith((b"client", b"cluster"))}
+    denied = {entry[b"object"] for entry in entries if not entry[b"object"].startswith((b"client", b"cluster"))}
+    # Redis 6.2 logs PUBSUB SHARDNUMSUB, which it lacks, under the bare command.
+    return denied - {b"pubsub"}
 
 
 def use_every_feature(scene, nodes):
