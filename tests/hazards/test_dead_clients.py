@@ -59,7 +59,7 @@ async def test_a_dead_holder_and_a_dead_first_waiter(client, python, server, riv
     await children[0].line()
     children.append(python("-c", program("asyncio", holder('lock("job")'))))
     await queued(rival, "job", 1)
-    waiter = await join_queue(rival, client(server.url, ttl=LONG).lock("job"))
+    waiter = await join_queue(rival, client(server.url, ttl=TTL).lock("job"))
     for child in children:
         child.kill()
     assert await soon(waiter)
