@@ -12,7 +12,7 @@ class Journal:
     """Unbuffered, so that a killed process loses nothing that it wrote. The checker lists the records."""
 
     def __init__(self, directory: Path, name: str):
-        self._file = os.open(directory / f"{name}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        self._file = os.open(directory / f"{name}.jsonl", os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644)
 
     def write(self, *record):
         os.write(self._file, json.dumps(record).encode() + b"\n")
