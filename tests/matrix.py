@@ -1,15 +1,13 @@
 """Runs the tests that depend on versions against the oldest and newest of each supported range."""
 
-import asyncio
 import os
 import subprocess
 import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import rattler
-
 from redlatch import testing
+from redlatch.testing import _fetch
 
 ROOT = Path(__file__).parent.parent
 UV = Path(sys.executable).with_name("uv")
@@ -31,19 +29,12 @@ COMBINATIONS = [
 ]
 
 
-async def install_python(version, prefix):
-    records = await rattler.solve(
-        ["conda-forge"], [f"python={version}"], virtual_packages=rattler.VirtualPackage.detect()
-    )
-    await rattler.install(records, prefix, show_progress=False)
-
-
 def run(combination):
     print(f"== {combination}", flush=True)
     prefix = ROOT / ".cache" / f"python-{combination.python}"
     python = prefix / "bin" / "python"
     if not python.exists():
-        asyncio.run(install_python(combination.python, prefix))
+        subprocess.run([sys.executable, "-P", _fetch.__file__, f"python={combination.python}", prefix], check=True)
     packages = ["--editable", ".", "--group", "test", combination.redis_py]
     subprocess.run(
         [UV, "pip", "install", "-q", "--compile-bytecode", "--python", python, *packages], cwd=ROOT, check=True
