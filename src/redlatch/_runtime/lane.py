@@ -12,7 +12,8 @@ from functools import partial
 from typing import Any
 
 from .clock import now
-from .reactor import Stream
+from .eagerness import Eagerness
+from .reactor import Stream, reraise_if_from_handler
 from .signal import Signal
 
 # Bounds the harm of a wake-up that an exception from a signal handler swallowed.
@@ -28,6 +29,9 @@ class Lane:
         self._leader: Signal | None = None
         self._leader_thread = 0
         self._followers: dict[Signal, threading.Lock] = {}
+        # Answered followers that have yet to run. The last of them leads, and so writes for them all.
+        self._woken: set[Signal] = set()
+        self._eagerness = Eagerness()
         self._polling = False
         self._poller: select.poll | None = None
         self._bell: tuple[socket.socket, socket.socket] | None = None
@@ -48,10 +52,12 @@ class Lane:
 
     def ring(self) -> None:
         """Interrupt the leader's poll."""
-        if self._polling and self._bell:
+        if self._polling and (bell := self._bell):
             self._polling = False
-            with suppress(BlockingIOError):
-                self._bell[1].send(b"!")
+            try:
+                bell[1].send(b"!")
+            except OSError as error:
+                reraise_if_from_handler(error)
 
     @property
     def neglected(self) -> bool:
@@ -64,15 +70,19 @@ class Lane:
     def wait(self, signal: Signal, deadline: float) -> None:
         """Block until the signal is set or the deadline passes."""
         try:
-            while not signal.done:
-                timeout = deadline - now()
-                self._step(signal, LONGEST_SLEEP if timeout > LONGEST_SLEEP else max(timeout, 0))
-                if timeout <= 0:
-                    break
-            self._leave(signal)
+            self._take_turns(signal, deadline)
         except BaseException:
             self._leave(signal)
             raise
+
+    def _take_turns(self, signal: Signal, deadline: float) -> None:
+        # A frame of its own: from Python 3.12, a loop's jump back can lie outside the `try` around it.
+        while not signal.done:
+            timeout = deadline - now()
+            self._step(signal, LONGEST_SLEEP if timeout > LONGEST_SLEEP else max(timeout, 0))
+            if timeout <= 0:
+                break
+        self._leave(signal)
 
     def attend(self) -> None:
         """Write and read what is ready, without blocking."""
@@ -88,7 +98,8 @@ class Lane:
             with self._mutex:
                 if signal.done:
                     return
-                if self._leader is None:
+                self._woken.discard(signal)
+                if self._leader is None and not self._woken:
                     self._leader_thread = threading.get_ident()
                     self._leader = signal
                 gate = None if self._leader is signal else self._follow(signal)
@@ -103,14 +114,23 @@ class Lane:
                     signal.waker = self.ring
                     self._polling = True
             if gate is not None:
-                gate.acquire(timeout=timeout)
+                if self.dirty:
+                    self.ring()
+                if not gate.acquire(timeout=timeout):
+                    self._woken.clear()
                 return
             for stream in writing:
                 stream.write()
                 if stream.unsent:
                     self._await_room(stream, poller)
             intact = True
-            ready = poller.poll(timeout * 1000)
+            ready = None
+            if writing and timeout and self._eagerness.asked() and not self._followers:
+                while not (ready := poller.poll(0)) and self._eagerness.poll_again():
+                    pass
+            ready = ready or poller.poll(timeout * 1000)
+            if writing:
+                self._eagerness.answered()
             intact = self._polling = False
             for descriptor, _ in ready:
                 if source := self.streams.get(descriptor):
@@ -129,12 +149,11 @@ class Lane:
         gate = self._followers[signal] = threading.Lock()
         gate.acquire()
         signal.waker = partial(self._wake, signal)
-        if self.dirty:
-            self.ring()
         return gate
 
     def _wake(self, signal: Signal) -> None:
         if gate := self._followers.pop(signal, None):
+            self._woken.add(signal)
             gate.release()
 
     def _await_room(self, stream: Stream, poller: "select.poll") -> None:
@@ -150,10 +169,12 @@ class Lane:
             if self._leader is signal:
                 self._polling = False
                 self._leader = None
+            self._woken.discard(signal)
             if self._followers:
                 self._followers.pop(signal, None)
-                if self._leader is None and self._followers:
-                    self._wake(next(iter(self._followers)))
+                if self._leader is None and self._followers and not self._woken:
+                    # The latest to come will be the last to be answered, and so leads the longest.
+                    self._wake(next(reversed(self._followers)))
             elif self._leader is None and (self._retired or not self.streams):
                 self._tidy()
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .clock import NEVER, now
+from .eagerness import Eagerness
 from .reactor import Reactor, Stream, log, shielded
 from .signal import Steps
 
@@ -25,6 +26,7 @@ class LoopReactor(Reactor):
         self._timer: asyncio.TimerHandle | None = None
         self._callbacks: set[asyncio.Task[None]] = set()
         self._woken: set[asyncio.Future[None]] = set()
+        self._eagerness = Eagerness()
         self._arrivals: list[Callable[[], object]] = []
 
     def move_to(self, loop: asyncio.AbstractEventLoop) -> bool:
@@ -101,10 +103,19 @@ class LoopReactor(Reactor):
         # A lone request goes at once. While other callers are about to run, it waits for theirs.
         if at_once or not (self._woken or stream.expecting):
             self._write(stream)
+            if not at_once and self._eagerness.asked() and not self.loop.is_closed():
+                self.loop.call_soon(self._keep_awake, stream)
         elif not self.loop.is_closed():
             self.loop.call_soon(self._write, stream)
 
+    def _keep_awake(self, stream: Stream) -> None:
+        # A loop with a callback ready polls its sockets without sleeping, and other tasks run as ever.
+        if stream.expecting and self._eagerness.poll_again():
+            self.loop.call_soon(self._keep_awake, stream)
+
     def _read(self, stream: Stream) -> None:
+        if not stream.pushed:
+            self._eagerness.answered()
         try:
             if (data := stream.read()) is not None:
                 stream.received(data)

@@ -111,6 +111,12 @@ def spawn(name: str, work: Callable[[], object]) -> bool:
     return True
 
 
+def reraise_if_from_handler(error: OSError) -> None:
+    # An alarm handler's TimeoutError is an OSError too, but no system call gave it a number.
+    if error.errno is None:
+        raise error
+
+
 def shielded(callback: Callable[..., object], *arguments: object) -> object:
     try:
         return callback(*arguments)

@@ -8,7 +8,7 @@ from typing import Protocol
 import hiredis
 
 from .._runtime.clock import now
-from .._runtime.reactor import Reactor
+from .._runtime.reactor import Reactor, reraise_if_from_handler
 from .call import BROKEN, MIGRATING, SILENT, Call, Failure
 from .endpoint import Endpoint
 
@@ -84,7 +84,7 @@ class Link:
         except WOULD_BLOCK:
             return
         except OSError as error:
-            _reraise_if_from_handler(error)
+            reraise_if_from_handler(error)
             sent = len(self.unsent)  # the next read reports the break
         self.unsent = self.unsent[sent:]
 
@@ -95,7 +95,7 @@ class Link:
         except WOULD_BLOCK:
             return None
         except OSError as error:
-            _reraise_if_from_handler(error)
+            reraise_if_from_handler(error)
             return b""
 
     def received(self, data: bytes) -> None:
@@ -157,12 +157,6 @@ class Link:
         """Close the socket. In a forked child this leaves the parent's end open."""
         if self._connected:
             self.sock.close()
-
-
-def _reraise_if_from_handler(error: OSError) -> None:
-    # An alarm handler's TimeoutError is an OSError too, but no system call gave it a number.
-    if error.errno is None:
-        raise error
 
 
 def _refusal(endpoint: Endpoint, text: str) -> Failure:
