@@ -81,6 +81,12 @@ def raising(seed, threads, first_use=False, body=lambda lease: None):
         raised.append(Alarm())
         raise raised[-1]
 
+    def lock_until_raised(number):
+        # In a function, because Python 3.13 leaves a loop's jump back outside the `try` around it.
+        while len(raised) == number:
+            with kinds(locks, f"{number}:{next(turns)}")[number % 4] as lease:
+                body(lease)
+
     signal.signal(signal.SIGALRM, handler)
     locks = redlatch.connect(ttl=2)
     bystanding = None if first_use else locks.lock("held throughout").acquire()
@@ -90,9 +96,7 @@ def raising(seed, threads, first_use=False, body=lambda lease: None):
                 locks.close()
             try:
                 signal.setitimer(signal.ITIMER_REAL, delay * (3 if first_use else 1))
-                while len(raised) == number:
-                    with kinds(locks, f"{number}:{next(turns)}")[number % 4] as lease:
-                        body(lease)
+                lock_until_raised(number)
                 swallowed.append(raised[-1])
             except Alarm:
                 pass

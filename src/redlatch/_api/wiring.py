@@ -26,7 +26,8 @@ MAX_PREFIX = 256
 SHORTEST_PATIENCE, LONGEST_PATIENCE = 1.0, 2.5
 INTEROPS = (None, "python-redis-lock", "redisson")
 
-_engines: "weakref.WeakSet[Engine]" = weakref.WeakSet()
+# Not a WeakSet, whose callback is Python code and would swallow a Ctrl-C that lands in it.
+_engines: set[weakref.ref[Engine]] = set()
 
 
 class Wiring:
@@ -103,7 +104,7 @@ class Wiring:
         context = Context(reactor, Ids(self.prefix), self.prefix, grace, self._replicas, patience)
         store = build_store(self.targets or _targets_from_environment(), context, self._interop)
         engine = Engine(store, context, self.listeners, weakref.ref(self))
-        _engines.add(engine)
+        _engines.add(weakref.ref(engine, _engines.discard))
         return engine
 
 
@@ -135,12 +136,16 @@ def on_own_loop(engine: Engine, steps: Steps[T]) -> Awaitable[T]:
     raise LockError("this lease belongs to an event loop that is stopped but not closed")
 
 
+def _all_engines() -> list[Engine]:
+    return [engine for reference in list(_engines) if (engine := reference()) is not None]
+
+
 def running_engines() -> list[Engine]:
-    return [engine for engine in list(_engines) if engine.pid == os.getpid()]
+    return [engine for engine in _all_engines() if engine.pid == os.getpid()]
 
 
 def _after_fork() -> None:
-    for engine in list(_engines):
+    for engine in _all_engines():
         # Else the child would keep a dead parent's subscriptions, and so its places in queues, alive.
         engine.store.forget()
     _engines.clear()

@@ -76,7 +76,7 @@ class Lane:
             raise
 
     def _take_turns(self, signal: Signal, deadline: float) -> None:
-        # A frame of its own: from Python 3.12, a loop's jump back can lie outside the `try` around it.
+        # A frame of its own: Python 3.13 leaves a loop's jump back outside the `try` around it.
         while not signal.done:
             timeout = deadline - now()
             self._step(signal, LONGEST_SLEEP if timeout > LONGEST_SLEEP else max(timeout, 0))
