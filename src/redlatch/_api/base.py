@@ -279,6 +279,8 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
 
     def remove_listener(self, listener: Callable[[Event], object]) -> None:
         """Undo `add_listener`."""
+        if listener not in self._wiring.listeners:
+            raise ValueError(f"{listener!r} is not a listener of this client")
         self._wiring.listeners.remove(listener)
 
     def _guard_spec(self, template: str, skip: bool, options: Mapping[str, Any]) -> Spec:

@@ -145,12 +145,10 @@ def _check_nesting(hold: Hold, name: str, mine: Sequence[Hold], deadline: float)
     if deadline <= now():
         return
     problem = f"{name!r} is already held by the caller, which would wait for itself; rlock() is reentrant"
-    if is_task(hold.owner):
-        if any(other.exit is not None for other in live):
-            raise LockError(problem)
-    else:
-        # A pool may have reused the thread while the lease is in other hands.
-        log.warning("%s", problem)
+    if is_task(hold.owner) and any(other.exit is not None for other in live):
+        raise LockError(problem)
+    # The lease may be in other hands by now, or a pool may have reused the thread.
+    log.warning("%s", problem)
 
 
 async def _take_all(hold: Hold, deadline: float) -> bool:

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -21,6 +22,7 @@ MAX_COUNT = 1_000_000_000
 SHORTEST = 0.05
 LONGEST = 365 * 24 * 3600.0
 DEFAULT_GRACE = 10.0
+UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 LOCK_OPTIONS = frozenset({"ttl", "wait", "renew", "min_hold", "max_hold", "on_lost"})
 
 
@@ -125,15 +127,19 @@ def wait_for(spec: Spec, blocking: bool, timeout: object) -> float:
     return 0.0
 
 
+def read_duration(text: str) -> float | None:
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", text.strip())
+    return None if match is None else float(match[1]) * UNITS[match[2]]
+
+
 def grace_period(value: object) -> float:
     """None reads REDLATCH_GRACE."""
     option = "grace"
     if value is None:
         option, text = "REDLATCH_GRACE", os.environ.get("REDLATCH_GRACE", "").strip()
-        try:
-            value = float(text.removesuffix("s")) if text else DEFAULT_GRACE
-        except ValueError:
-            raise ValueError(f"REDLATCH_GRACE must be a number of seconds, not {text!r}") from None
+        value = read_duration(text) if text else DEFAULT_GRACE
+        if value is None:
+            raise ValueError(f"REDLATCH_GRACE must be a duration such as 10, 1.5s or 500ms, not {text!r}")
     return 0.0 if _number(option, value) == 0 else seconds(option, value)
 
 

@@ -126,4 +126,4 @@ def _reason(claim: Claim, moment: float) -> str:
         return f"it could not be renewed: {claim.failure.message}"
     if claim.called:
         return "Redis did not confirm it in time"
-    return "it expired while this process was paused"
+    return "it expired while this process was paused or its event loop was not running"

@@ -46,7 +46,7 @@ class ThreadReactor(Reactor):
             if not deferrable:
                 steps.close()
                 raise LockError(
-                    "a signal handler or finalizer interrupted this client, and can only release or close: "
+                    "a signal handler or finalizer interrupted this client, and can only release, close or stop: "
                     "do the rest on a thread, or with a client of its own"
                 )
             spawn("redlatch-release", lambda: self._run_quietly(steps))

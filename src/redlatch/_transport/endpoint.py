@@ -54,7 +54,9 @@ class Endpoint:
             sock.setblocking(False)
         except Exception as error:
             refused = isinstance(error, redis.AuthenticationError | redis.ResponseError)
-            problem = "refused the login" if refused else "cannot be reached"
+            problem = "refused the login or the database" if refused else "cannot be reached"
+            if not refused and self.connection_class is redis.SSLConnection:
+                problem += " over TLS"
             # A server that does not know AUTH echoes its arguments.
             cause = str(error).partition(", with args beginning with")[0]
             return Failure(f"Redis at {self.label} {problem}: {cause}", lasting=refused, reached=False)

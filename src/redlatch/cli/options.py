@@ -1,24 +1,22 @@
 """The options that the commands share."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import click
 
-F = TypeVar("F", bound=Callable[..., Any])
+from .._core.options import read_duration
 
-UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        match = re.fullmatch(r"(\d+\.?\d*|\.\d+) ?(ms|s|m|h|d|)", str(value).strip())
-        if match is None:
+        if (seconds := read_duration(str(value))) is None:
             self.fail(f"{value!r} is not a duration such as 30, 1.5s, 500ms or 5m", param, ctx)
-        return float(match[1]) * UNITS[match[2]]
+        return seconds
 
 
 DURATION = Duration()

@@ -88,6 +88,8 @@ def run(
 def _without_separator(command: tuple[str, ...]) -> tuple[str, ...]:
     if command[:1] == ("--",):
         command = command[1:]
+    elif command[:1] == ("-c",):
+        raise click.UsageError("there is no -c; for a shell, use: redlatch run NAME -- sh -c '...'")
     elif command and command[0].startswith("-"):
         raise click.UsageError("options go before NAME, as in: redlatch run -n NAME -- COMMAND")
     if not command or not command[0]:
