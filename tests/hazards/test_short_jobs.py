@@ -26,3 +26,12 @@ async def test_the_name_comes_free_when_min_hold_has_passed(client, server, riva
         pass
     assert await rival.lock("report").acquire(timeout=SOON)
     assert time.monotonic() - started > 1.99
+
+
+def test_a_multi_locks_times_count_from_its_last_name(connect, server):
+    locks, other = connect(server.url), connect(server.url)
+    other.lock("b", ttl=1.5, renew=False).acquire()
+    with locks.multi(["a", "b"], min_hold=20, max_hold=20):
+        pass
+    first, last = (locks.status(name).holders[0].remaining for name in "ab")
+    assert abs(first - last) < 0.75

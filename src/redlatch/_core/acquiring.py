@@ -9,7 +9,7 @@ from .._runtime.signal import Signal
 from .._store.store import EXCLUSIVE, PERMIT, READ, Request
 from .._transport.call import Failure
 from ..errors import LockError, LockRecovering, LockUnavailable
-from .claim import ASKING, HELD, Claim
+from .claim import ASKING, HELD, RETRY, Claim
 from .engine import Engine
 from .hold import Hold
 from .holding import confirm
@@ -176,6 +176,11 @@ async def _take_all(hold: Hold, deadline: float) -> bool:
                 return False
         if hold.remaining:
             hold.doubted = False
+            last = hold.claims[-1].granted_at
+            for claim in hold.claims:
+                if last - claim.granted_at > RETRY and claim.ends != NEVER:
+                    claim.prodded()
+                claim.start_at(last)
             return True
         # A member lapsed while we waited for the rest.
         claims, hold.claims = hold.claims, ()

@@ -109,15 +109,19 @@ class Claim(Request):
             self.failure = Failure(f"Redis answers more slowly than a lease's window of {self.window:g} s")
             self._note_failure(announce=slow is not None)
             return
-        spec = self.spec
         self.token = token
-        self.granted_at = moment
-        if not spec.renew or spec.max_hold != NEVER:
-            self.ends = moment + (spec.max_hold if spec.renew else self.ttl)
+        self.start_at(moment)
         self.state = HELD
         if self.ticket or slow:
             self.engine.watchdog.schedule(self, min(moment + FIRST_VISIT, self.renew_at))
         self.announce()
+
+    def start_at(self, moment: float) -> None:
+        """From when min_hold, max_hold and a fixed ttl count."""
+        spec = self.spec
+        self.granted_at = moment
+        if not spec.renew or spec.max_hold != NEVER:
+            self.ends = moment + (spec.max_hold if spec.renew else self.ttl)
 
     def busy(self, retry: float, recovering: float) -> None:
         if self.state is not ASKING:

@@ -99,7 +99,10 @@ def checked_commands(commands: Sequence[Any]) -> list[tuple[Any, ...]]:
             raise TypeError(f"a command is a tuple or list of words, such as ('SET', 'key', 1), not {command!r}")
         if len(command) > MAX_WORDS:
             raise ValueError(f"a command can have at most {MAX_WORDS:,} words, not {len(command):,}")
-    return [tuple(map(_word, command)) for command in commands]
+    encoded = [tuple(map(_word, command)) for command in commands]
+    if any(command[0].upper() == b"SELECT" for command in encoded):
+        raise ValueError("execute() cannot SELECT: the data must be in the lock's own database")
+    return encoded
 
 
 def _word(word: object) -> bytes:

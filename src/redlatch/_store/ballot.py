@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .quorum import Member, Quorum
 
 SHORTEST_PAUSE = 0.005
+DECIDING_VOTES = 0.5  # how much longer we wait for nodes that could still make a majority
 TRIES_AFTER_SPLIT = 4
 
 
@@ -95,9 +96,9 @@ class Ballot:
         "request",
         "splits",
         "started",
-        "timed",
         "votes",
         "won",
+        "yielding",
     )
 
     def __init__(self, quorum: "Quorum", request: Request) -> None:
@@ -107,7 +108,7 @@ class Ballot:
         self.count: Callable[[], None] | None = None
         self.splits = self.most_yielded = 0
         self.pause = self.started = 0.0
-        self.reported = self.timed = False
+        self.reported = self.yielding = False
         self.votes: list[Vote] = []
         self._fresh_votes()
 
@@ -124,6 +125,7 @@ class Ballot:
         return [vote for vote in self.votes if vote.place is not None]
 
     def begin_asking(self) -> list[Vote]:
+        self.yielding &= not self.won
         self.count, self.won, self.reported, self.started = self._count_grants, False, False, now()
         return self._begin()
 
@@ -159,12 +161,13 @@ class Ballot:
         pending, refused = self._with(PENDING), self._with(NO)
         if len(granted) + len(pending) + len(refused) < majority:
             self._give_up()
-        elif len(granted) + len(pending) >= majority and len(granted) + len(refused) < majority:
-            return
+        elif len(granted) + len(pending) >= majority and not self.reported:
+            if len(granted) + len(refused) >= majority:
+                self._wait_for_stragglers(DECIDING_VOTES)
         elif self.request.beat:
-            self._wait(granted, refused, len(pending))
+            self._wait(granted, refused)
         elif pending:
-            self._later(self._stop_counting_on_stragglers)
+            self._wait_for_stragglers(0.0)
         elif granted and self.splits < TRIES_AFTER_SPLIT and not self._recovering():
             # Simultaneous tries may have split the nodes, leaving the name with nobody.
             self.splits += 1
@@ -224,46 +227,46 @@ class Ballot:
         self.reported = True
         self.request.busy(max(min(vote.retry_at for vote in refused) - now(), 0.0), self._recovering())
 
-    def _wait(self, granted: list[Vote], refused: list[Vote], pending: int) -> None:
+    def _wait(self, granted: list[Vote], refused: list[Vote]) -> None:
         if len(granted) + len(refused) >= self.quorum.majority and not self.reported:
-            if pending and len(granted) + pending >= self.quorum.majority:
-                self._later(self._stop_counting_on_stragglers)
-                return
             self._report_busy(refused)
-        if granted and any(not vote.opens for vote in refused):
-            if len(granted) > self.most_yielded:
-                self.pause = 0.0
-            self._later(self._yield)
+        if granted and any(not vote.opens for vote in refused) and not self.yielding:
+            if len(granted) > self.most_yielded or not self.pause:
+                self.pause = self._few_round_trips()
+            self.yielding = True
+            self._later(self.pause * random.uniform(1, 2), self._yield)
 
-    def _later(self, action: Callable[[], None]) -> None:
-        """Act after a few round trips, unless these votes have been settled by then."""
-        if self.timed:
-            return
-        self.timed, votes = True, self.votes
-        pause = self.pause or SHORTEST_PAUSE + 2 * self.quorum.round_trip
+    def _few_round_trips(self) -> float:
+        return SHORTEST_PAUSE + 2 * self.quorum.round_trip
+
+    def _later(self, pause: float, action: Callable[[], None]) -> None:
+        """Act unless these votes have been won or withdrawn by then."""
+        votes = self.votes
 
         def act() -> None:
-            self.timed = False
-            if self.votes[0].ballot is self and not self.won:
-                (action if self.votes is votes else self.recount)()
+            if votes[0].ballot is self and not self.won:
+                action()
 
-        self.quorum.reactor.call_at(now() + pause * random.uniform(1, 2), act)
+        self.quorum.reactor.call_at(now() + pause, act)
 
-    def _stop_counting_on_stragglers(self) -> None:
-        if self.count is None:
-            return
-        if len(self._with(YES)) + len(self._with(NO)) >= self.quorum.majority:
-            for vote in self._with(PENDING):
-                vote.verdict, vote.failure = DOWN, Failure(f"Redis at {vote.member.store.label} is slow")
-        self._count_grants()
+    def _wait_for_stragglers(self, extra: float) -> None:
+        started = self.started
+
+        def write_off() -> None:
+            if self.started == started and len(self._with(YES)) + len(self._with(NO)) >= self.quorum.majority:
+                for vote in self._with(PENDING):
+                    vote.verdict, vote.failure = DOWN, Failure(f"Redis at {vote.member.store.label} is slow")
+                self.recount()
+
+        self._later(self._few_round_trips() + extra, write_off)
 
     def _yield(self) -> None:
         """Give a minority back and queue again with one ticket everywhere, so that all nodes agree who is first."""
-        granted = len(self._with(YES))
+        self.yielding, granted = False, len(self._with(YES))
         if self.count is None or not granted:
             return
         self.most_yielded = max(self.most_yielded, granted)
-        self.pause = min(2 * (self.pause or SHORTEST_PAUSE + 2 * self.quorum.round_trip), self.request.beat / 1000)
+        self.pause = min(2 * self.pause, self.request.beat / 1000)
         self.request.ticket = min((vote.ticket for vote in self.votes if vote.ticket), default=0)
         old = self.withdraw()
         self._fresh_votes()
@@ -275,10 +278,5 @@ class Ballot:
         old = self.withdraw()
         self._fresh_votes()
         self.quorum.send_releases(old)
-        votes, pause = self.votes, (SHORTEST_PAUSE + 2 * self.quorum.round_trip) * self.splits
-
-        def retry() -> None:
-            if self.votes is votes and votes[0].ballot is self:
-                self.quorum.ask([self.request])
-
-        self.quorum.reactor.call_at(now() + random.uniform(0, pause), retry)
+        pause = random.uniform(0, self._few_round_trips() * self.splits)
+        self._later(pause, lambda: self.quorum.ask([self.request]))

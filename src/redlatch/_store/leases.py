@@ -118,7 +118,7 @@ class Leases:
                     self._unreleased.pop(request, None)
                 # The first of two transmissions may have done it.
                 released(not answer or call.repeated)
-            elif request.call is not call:
+            elif request.call is not call or request.id not in shelf.requests:
                 self._superseded(request, call)
             elif type(answer) is int:
                 if request.ticket:
@@ -209,6 +209,11 @@ class Leases:
                 request.revoked("Redis lost its state, and the lease lapsed before it was put back")
 
     def _fail(self, call: Batch, failure: Failure) -> None:
+        if failure.code == "NOPERM" and len(call.steps) > 1 and call.script is not ASK_TOGETHER:
+            # One forbidden name must not fail the others.
+            steps = [step for step in call.steps if step[0].call is call]
+            self._send_by_shelf(call.script, steps, 1, call.done)
+            return
         for request, _, _, released in call.steps:
             request.reached |= failure.reached or call.repeated
             if released is not None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import redis
 
+from .._runtime.signal import Signal
 from .._transport.call import Failure, checked, misuse
 from .._transport.discovery import discover, presume
 from .._transport.targets import Target
@@ -17,7 +18,7 @@ from .inspection import Inspection
 from .keys import Keys
 from .leases import Leases, clash, countdown_gone
 from .scripts import COUNTDOWN, EXECUTE, FORCE
-from .shelves import Runner
+from .shelves import Runner, ScriptCall
 from .store import Context, CountdownAction, Released, Request, Store
 
 
@@ -125,8 +126,16 @@ class NodeStore(Store):
         words = [word for command in commands for word in (len(command), *command)]
         keys = [request.key for request in requests] + keys
         ids = b" ".join(request.id for request in requests)
-        reply = await self._runner.run(EXECUTE, requests[0].place, keys, batch, ids, *words)
-        if isinstance(reply, Failure) and reply.reached and not reply.lasting:
+        answered = Signal()
+        arguments = batch, ids, *words
+        call = ScriptCall(
+            self._runner, EXECUTE, requests[0].place, keys, arguments, lambda _, reply: answered.set(reply)
+        )
+        self.topology.send(call)
+        reply = await answered
+        if reply is None and batch and call.repeated:
+            reply = Failure("the reply was lost, and so was the record of the lease's last commands")
+        if isinstance(reply, Failure) and (call.repeated or (reply.reached and not reply.lasting)):
             raise LockUnavailable(f"{reply.message}; the commands may or may not have run")
         if checked(reply) is None:
             return None

@@ -16,14 +16,14 @@ end
 
 -- That grants nothing, so on its own it needs neither clock nor era.
 local first_id, first_ttl = string.match(ARGV[2], '^(%S+) x 1 1 (%d+)')
-local first_released = not first_ttl and released_alone(KEYS[3], ARGV[2])
-if first_released and #KEYS == 3 then return {'', 0} end
+local lone_release = #KEYS == 3 and not first_ttl
+if lone_release and released_alone(KEYS[3], ARGV[2]) then return {'', 0} end
 
 --@include clock
 --@include era_check
 
-local reply, step = {stamp, 0}, first_released and 4 or 3
-while step <= #KEYS and (first_ttl or step > 3) do
+local reply, step = {stamp, 0}, 3
+while step <= #KEYS and not lone_release do
   local key, id, ttl = KEYS[step], first_id, first_ttl
   if step > 3 then id, ttl = string.match(ARGV[step - 1], '^(%S+) x 1 1 (%d+)') end
   if not ttl then
