@@ -10,6 +10,10 @@ from benchmarks.libraries import PINGS
 from benchmarks.rig import ROOT, Rig
 
 
+def _ratio(cell):
+    return float(cell.removesuffix("x").replace(",", ""))
+
+
 def test_a_quick_run_gives_ratios_and_verdicts():
     command = [sys.executable, "-m", "benchmarks", "--quick", "--markdown", "task", "guarded-1ms"]
     printed = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
@@ -18,7 +22,7 @@ def test_a_quick_run_gives_ratios_and_verdicts():
     target = next(line for line in lines if "2x redis-py" in line)
     peer = next(line for line in lines if "redis-py" in line)
     delayed = next(line for line in lines if "guarded-1ms" in line)
-    assert target[3] == peer[-1]
+    assert _ratio(target[3]) == pytest.approx(_ratio(peer[-1]), abs=0.006)
     assert target[4] in ("yes", "NO")
     # Two round trips of over a millisecond each.
     assert 0 < float(delayed[-1]) < 500

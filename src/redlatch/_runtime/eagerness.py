@@ -9,24 +9,31 @@ import os
 from .clock import now
 
 QUICK = 0.00012
+# On a busy host, giving way costs a whole time slice, where a sleeper would have been woken at once.
+SLICE = 0.0005
+REST_PER_LOSS = 100
+LONGEST_REST = 2.0
 
 
 class Eagerness:
-    __slots__ = ("_asked", "_quick")
+    __slots__ = ("_asked", "_quick", "_resting_until")
 
     def __init__(self) -> None:
-        self._asked = 0.0
+        self._asked = self._resting_until = 0.0
         self._quick = False
 
     def asked(self) -> bool:
         """Call on writing. True if it is worth polling."""
         self._asked = now()
-        return self._quick
+        return self._quick and self._asked > self._resting_until
 
     def poll_again(self) -> bool:
-        if now() - self._asked > QUICK:
+        moment = now()
+        if moment - self._asked > QUICK:
             return False
         os.sched_yield()
+        if (lost := now() - moment) > SLICE:
+            self._resting_until = moment + min(lost * REST_PER_LOSS, LONGEST_REST)
         return True
 
     def answered(self) -> None:

@@ -3,6 +3,7 @@
 import math
 import time
 import weakref
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,7 +32,7 @@ class Grant:
     ends: float
 
 
-class Adapter(Generic[LeaseT]):
+class Adapter(ABC, Generic[LeaseT]):
     """Mixed into redis-py's class, which keeps the constructor, the checks of arguments and `with`."""
 
     _connect: ClassVar[Callable[..., Any]]
@@ -49,9 +50,9 @@ class Adapter(Generic[LeaseT]):
         grant = self._grant(getattr(self.local, "token", None))
         return grant.lease if grant else None
 
+    @abstractmethod
     async def _result(self, outcome: Any) -> Any:
         """What a call on a client or a lease gives."""
-        raise NotImplementedError
 
     def _client(self) -> Any:
         owner = getattr(self.redis, "connection_pool", self.redis)
