@@ -25,7 +25,7 @@ class Combination(NamedTuple):
 COMBINATIONS = [
     Combination("3.11", "redis-server=6.2", "redis==5.2.0", "2", "contract deployments faults interop"),
     Combination("3.13", "redis-server=8", "redis", "3", "contract deployments hazards"),
-    Combination("3.12", "valkey-server=8", "redis==6.4.0", "3", "faults hazards/test_exit.py hazards/test_fork.py"),
+    Combination("3.12", "valkey-server=9.0", "redis==6.4.0", "3", "faults hazards/test_exit.py hazards/test_fork.py"),
 ]
 
 

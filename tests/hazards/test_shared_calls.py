@@ -4,6 +4,7 @@ import asyncio
 
 import redlatch
 from redlatch import testing
+from tests.support.proxy import Proxy
 from tests.support.waiting import async_until
 
 
@@ -58,3 +59,22 @@ def test_a_forbidden_name_fails_only_its_own_caller(server):
         assert [isinstance(outcome, redlatch.LockUnavailable) for outcome in outcomes] == [False, False, True, False]
 
     run(server.url.replace("//", "//app:secret@"), scenario)
+
+
+def test_a_resent_renewal_does_not_forestall_the_release_that_follows_it(server):
+    admin = server.redis()
+
+    async def scenario(locks):
+        lease = await locks.lock("a").acquire()
+        admin.script_flush()
+        proxy.delay(0.1)
+        earlier = len(proxy.requests)
+        extending = asyncio.create_task(lease.extend(20))
+        # The renewal misses its script and is sent again in full. Then the release misses its own.
+        await async_until(lambda: any(words[0] == b"EVAL" for words in proxy.requests[earlier:]))
+        await lease.release()
+        await asyncio.gather(extending, return_exceptions=True)
+        assert not (await locks.status("a")).locked
+
+    with Proxy(server) as proxy:
+        run(proxy.url, scenario)

@@ -148,8 +148,10 @@ class Leases:
         request.granted(token, call.sent, call.vouched)
 
     def _superseded(self, request: Request, call: Batch) -> None:
-        if call.detours and request.id not in call.shelf.requests:
-            self.release([request], _ignore)  # its release may have overtaken it
+        # Its release may have overtaken this call. One that is still unanswered comes after, and must
+        # not be forestalled, or it would report a loss.
+        if call.detours and request.call is None and request.id not in call.shelf.requests:
+            self.release([request], _ignore)
 
     def _on_busy(self, request: Request, call: Batch, retry_ms: int, ticket: int, recovering_ms: int) -> None:
         # The call stays on the request: a push will name it, and counts from when it was sent.
