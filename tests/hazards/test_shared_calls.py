@@ -4,6 +4,7 @@ import asyncio
 
 import redlatch
 from redlatch import testing
+from redlatch._store.scripts import APPLY
 from tests.support.proxy import Proxy
 from tests.support.waiting import async_until
 
@@ -64,6 +65,9 @@ def test_a_forbidden_name_fails_only_its_own_caller(server):
 def test_a_resent_renewal_does_not_forestall_the_release_that_follows_it(server):
     admin = server.redis()
 
+    def misses():
+        return admin.info("errorstats")["errorstat_NOSCRIPT"]["count"]
+
     async def scenario(locks):
         lease = await locks.lock("a").acquire()
         admin.script_flush()
@@ -72,7 +76,10 @@ def test_a_resent_renewal_does_not_forestall_the_release_that_follows_it(server)
         extending = asyncio.create_task(lease.extend(20))
         # The renewal misses its script and is sent again in full. Then the release misses its own.
         await async_until(lambda: any(words[0] == b"EVAL" for words in proxy.requests[earlier:]))
-        await lease.release()
+        missed, releasing = misses(), asyncio.create_task(lease.release())
+        await async_until(lambda: misses() > missed)
+        admin.script_load(APPLY.source)  # as any other client would
+        await releasing
         await asyncio.gather(extending, return_exceptions=True)
         assert not (await locks.status("a")).locked
 
