@@ -19,7 +19,6 @@ async def acquire(engine: Engine, hold: Hold, wait: float) -> bool:
     """False means that someone else has the lock. Unless it is True, nothing is left held or queued."""
     started = now()
     names, spec = hold.names, hold.spec
-    hold.engine = engine
     engine.wake()
     try:
         if not engine.prepared:

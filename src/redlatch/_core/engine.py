@@ -6,7 +6,7 @@ from typing import Any
 
 from .._runtime.clock import NEVER, now
 from .._runtime.owner import outlives_exit
-from .._runtime.signal import Signal, Steps
+from .._runtime.signal import Signal, Steps, ignore
 from .._store.store import Context, Released, Store
 from .._transport.call import Failure
 from ..errors import LockError
@@ -144,7 +144,7 @@ class Engine:
             if claim.signals:
                 claim.announce()
         if known:
-            self.store.release(known, done or _ignore)
+            self.store.release(known, done or ignore)
         return bool(known)
 
     def emit(self, type: EventType, hold: Hold, seconds: float) -> None:
@@ -186,7 +186,3 @@ class Engine:
 def _outlasts_exit(hold: Hold) -> bool:
     """A fixed lease runs its term, and a daemon thread is still at work under its lease."""
     return outlives_exit(hold.owner) or (hold.listed and not hold.spec.renew and hold.exit is None)
-
-
-def _ignore(result: object) -> None:
-    pass

@@ -55,6 +55,10 @@ def start(steps: Steps[T], done: Callable[[T | LockError], object]) -> None:
     step()
 
 
+def ignore(*results: object) -> None:
+    """The callback for an outcome that nobody waits for."""
+
+
 def gather(count: int, done: Callable[[list[Any]], object]) -> Callable[[Any], None]:
     """A callback that calls `done` with its results once it has had `count` of them."""
     results: list[Any] = []

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
+
 from .._runtime.signal import Signal
 from .._transport.call import checked
 from ..records import Holder, Kind, Mode, Status, Waiter
@@ -10,7 +12,6 @@ from .scripts import INSPECT
 from .shelves import Runner, Shelf
 
 MODES: dict[bytes, Mode] = {b"x": "exclusive", b"s": "read", b"p": "permit", b"g": "countdown"}
-SLOTS = 16384
 SLOTS_AT_ONCE = 2048
 ERA_FIELDS = 9  # what a slot's state record holds when no name is in use
 

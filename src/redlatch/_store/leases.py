@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._runtime.clock import DRIFT_RATE, NEVER, now
-from .._runtime.signal import gather
+from .._runtime.signal import gather, ignore
 from .._transport.call import Failure, misuse
 from ..errors import LockLost
 from .batch import Batch, Step
@@ -151,7 +151,7 @@ class Leases:
         # Its release may have overtaken this call. One that is still unanswered comes after, and must
         # not be forestalled, or it would report a loss.
         if call.detours and request.call is None and request.id not in call.shelf.requests:
-            self.release([request], _ignore)
+            self.release([request], ignore)
 
     def _on_busy(self, request: Request, call: Batch, retry_ms: int, ticket: int, recovering_ms: int) -> None:
         # The call stays on the request: a push will name it, and counts from when it was sent.
@@ -275,7 +275,3 @@ def _under(request: Request) -> bytes:
 def _farewell(request: Request) -> bytes:
     keep = round((request.keep_until - now()) * 1000)
     return b"%b %d" % (request.id, keep) if keep > 0 else request.id
-
-
-def _ignore(result: object) -> None:
-    pass

@@ -5,6 +5,7 @@ from typing import Any
 
 from .._runtime.clock import NEVER, now
 from .._runtime.reactor import log
+from .._runtime.signal import ignore
 from .._transport.call import Call, Failure, pack
 from .._transport.link import Link
 from .._transport.topology import Topology
@@ -68,7 +69,7 @@ class Pushes:
     def probe(self, shelf: Shelf) -> None:
         """A push was missed. If the connection is dead, a question on it will get it replaced."""
         if shelf.link is not None and not shelf.link.busy:
-            shelf.link.send(PushCommand(("PING",), shelf.slot, lambda link, reply: None))
+            shelf.link.send(PushCommand(("PING",), shelf.slot, ignore))
 
     def _on_push(self, link: Link, push: list[bytes]) -> None:
         if shelf := self._shelves.get(push[1]):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from .._runtime.clock import NEVER, now
-from .._runtime.signal import Signal, Steps, start
+from .._runtime.signal import Signal, Steps, ignore, start
 from .._transport.call import Failure, checked, misuse
 from ..errors import LockError, LockUnavailable
 from ..records import Holder, Status, Waiter
@@ -144,7 +144,7 @@ class Quorum(Store):
         for member in self.members:
             member.store.tick(active)
             if active and self._prepared and member.failure and now() >= member.greet_at:
-                start(self._greet(member), lambda outcome: None)
+                start(self._greet(member), ignore)
 
     @property
     def busy(self) -> bool:

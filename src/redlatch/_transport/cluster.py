@@ -40,9 +40,6 @@ class Cluster(Witnessed):
     def primary(self, slot: int) -> Node | None:
         return self._owners[slot]
 
-    def primaries(self) -> list[Node]:
-        return [self.node(address) for address in self._view.primaries]
-
     def landmarks(self, slot: int) -> list[int]:
         # Both ends, because resharding seldom changes the two at once.
         owner = self._owners[slot]

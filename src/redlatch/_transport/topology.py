@@ -64,9 +64,6 @@ class Topology:
     def primary(self, slot: int) -> Node | None:
         return self._first
 
-    def primaries(self) -> list[Node]:
-        return [node] if (node := self.primary(0)) else []
-
     def landmarks(self, slot: int) -> list[int]:
         """Other slots on this slot's node that every client would pick too."""
         return []

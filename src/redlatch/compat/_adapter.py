@@ -11,6 +11,8 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from redis import exceptions as theirs
 
+from .._core.options import MAX_NAME
+from .._store.keys import RESERVED
 from ..errors import LockError, LockLost, LockNotOwned, LockUnavailable
 
 LeaseT = TypeVar("LeaseT")
@@ -18,8 +20,6 @@ Plain = Callable[[], Any]  # redis-py's own way to do the same
 
 # What a lease can have. Anything else is locked as redis-py locks it.
 SHORTEST, LONGEST = 0.05, 365 * 24 * 3600.0
-MAX_NAME = 1024
-RESERVED = "~redlatch:"
 
 # By pool, since programs make a redis-py client per request or thread on one pool.
 _clients: "weakref.WeakKeyDictionary[object, Any]" = weakref.WeakKeyDictionary()
@@ -67,7 +67,7 @@ class Adapter(ABC, Generic[LeaseT]):
             name = self._encode(self.name).decode()
             # Where the client's encoding changes a name, its key depends on redis-py's version.
             unchanged = name == self.name or not isinstance(self.name, str)
-            if unchanged and 0 < len(name) <= MAX_NAME and not name.startswith(RESERVED):
+            if unchanged and 0 < len(name) <= MAX_NAME and not name.startswith(RESERVED.decode()):
                 return name
         return None
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._runtime.clock import NEVER, now
+from ..._runtime.signal import ignore
 from ..._transport.link import Link
 from ..._transport.topology import Topology
 from ..pushes import RETRY_AFTER, RETRY_AFTER_REFUSAL, PushCommand
@@ -80,7 +81,7 @@ class Channels:
                 continue
             del self._channels[name]
             if channel.link is not None:
-                channel.link.send(PushCommand(("UNSUBSCRIBE", name), 0, lambda link, reply: None))
+                channel.link.send(PushCommand(("UNSUBSCRIBE", name), 0, ignore))
 
     def _wake(self, channel: Channel) -> None:
         """Only one can win, so only the first waiter asks. A holder checks that it was not released by force."""

@@ -13,7 +13,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._runtime.clock import now
-from ..._runtime.signal import Signal, start
+from ..._runtime.signal import Signal, ignore, start
 from ..._transport.call import Failure, checked
 from ..._transport.targets import Target
 from ..._transport.topology import Node
@@ -69,7 +69,7 @@ class RedisLockStore(NodeStore):
             if request.beat:
                 self._waiting.setdefault(request.name, {})[request] = None
                 if request.name not in self._blocked:
-                    start(self._stand_in_line(request.name), _ignore)
+                    start(self._stand_in_line(request.name), ignore)
 
     def _waiters(self, name: str) -> list[Request]:
         return [request for request in self._waiting.get(name, ()) if not request.token]
@@ -159,7 +159,7 @@ class RedisLockStore(NodeStore):
         super().tick(active)
         due, self._unsignalled = self._unsignalled, {}
         for name, until in due.items():
-            start(self._signal_once_free(name, until), _ignore)
+            start(self._signal_once_free(name, until), ignore)
 
     async def _signal_once_free(self, name: str, until: float) -> None:
         last_chance = now() > until
@@ -169,7 +169,3 @@ class RedisLockStore(NodeStore):
 
 def _to(signal: Signal) -> Callable[[object, Any], None]:
     return lambda link, reply: signal.set(reply)
-
-
-def _ignore(result: object) -> None:
-    pass

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..._runtime.clock import now
-from ..._runtime.signal import Signal, gather
+from ..._runtime.signal import Signal, gather, ignore
 from ..._transport.call import Failure, checked
 from ..._transport.discovery import discover, presume
 from ..._transport.targets import Target
@@ -62,7 +62,7 @@ class RedissonStore(Store):
         if request.call is not call:
             if call.detours and not request.term:
                 # Its release may have overtaken it.
-                self._release(request, _ignore, now() + self._context.patience)
+                self._release(request, ignore, now() + self._context.patience)
             return None
         request.call = None
         if failed:
@@ -141,7 +141,7 @@ class RedissonStore(Store):
         self._channels.tidy()
         due, self._unreleased = self._unreleased, {}
         for request, expires in due.items():
-            self._release(request, _ignore, expires)
+            self._release(request, ignore, expires)
 
     @property
     def busy(self) -> bool:
@@ -191,7 +191,3 @@ def _status(name: str, seen: list[Any]) -> Status:
 
 def _is_text(key: bytes) -> bool:
     return key.decode(errors="replace").encode() == key
-
-
-def _ignore(result: object) -> None:
-    pass
