@@ -60,7 +60,7 @@ inline give_up() { orphan(server[0]); orphan(server[SERVERS - 1]) }
 
 inline end_lease() { C.held = 0; C.era = 0; C.token = 0; C.valid = 0; C.expires = 0 }
 
-/* _transport/witnessed.py: a call counts from when its node was last vouched for, so a call
+/* transport/witnessed.py: a call counts from when its node was last vouched for, so a call
  * that relies on an older answer of the witnesses is one that was sent then, and delayed. */
 inline send(what) {
   C.call = what; C.to = named; C.term = TTL;
@@ -97,7 +97,7 @@ inline on_granted() {
   fi
 }
 
-/* _store/leases.py: _on_renewed, and _core/claim.py: confirmed */
+/* leases.py: _on_renewed, and _core/claim.py: confirmed */
 inline on_confirmed() {
   if
 #ifdef NO_FINAL_LAPSE

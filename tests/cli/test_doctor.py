@@ -51,7 +51,9 @@ def test_every_topology_is_examined_without_a_single_write(deploy, servers, warn
 
 
 def test_it_probes_every_command_that_the_scripts_use():
-    scripts = "".join(path.read_text() for path in Path(redlatch.__file__).with_name("_store").glob("lua/**/*.lua"))
+    scripts = "".join(
+        path.read_text() for path in Path(redlatch.__file__).with_name("_stores").glob("redis/lua/**/*.lua")
+    )
     used = set(re.findall(r"call\('([A-Z]+)'", scripts))
     assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == {"INFO"}
 

@@ -3,8 +3,8 @@
 import itertools
 import time
 
-from redlatch._store import scripts
-from redlatch._store.keys import Ids, Keys
+from redlatch._stores.redis import scripts
+from redlatch._stores.redis.keys import Ids, Keys
 
 from .model import BUSY, CLASH, GONE, Release
 

@@ -4,7 +4,7 @@ import asyncio
 
 import redlatch
 from redlatch import testing
-from redlatch._store.scripts import APPLY
+from redlatch._stores.redis.scripts import APPLY
 from tests.support.proxy import Proxy
 from tests.support.waiting import async_until
 

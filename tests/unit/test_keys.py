@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
 
-from redlatch._store.keys import Ids, Keys, origin
+from redlatch._stores.redis.keys import Ids, Keys, origin
 
 pieces = st.sampled_from(["~redlatch:", "name:", "0:state", "{", "}", "\0", "\ud800", "\udc00"]) | st.characters()
 names = st.lists(pieces, min_size=1, max_size=5).map("".join)

@@ -12,7 +12,7 @@ import redis
 
 import redlatch
 from redlatch import testing
-from redlatch._transport.targets import parse_targets
+from redlatch._stores.redis.transport.targets import parse_targets
 
 SECRET = "s3cr3t"
 

@@ -13,7 +13,7 @@ from .._core.hold import Hold
 from .._core.options import Duration, Spec, lock_name, refuse_unknown, seconds, wait_for, waiting_time
 from .._core.templates import NameTemplate
 from .._runtime.signal import Steps
-from .._store.store import Store
+from .._stores.redis.store import Store
 from ..errors import LockError
 from ..records import Holder, Status
 from .base import (
@@ -169,7 +169,7 @@ class Leader(BaseLeader):
         Gives the result of work that finishes while it leads, or None after `stop`.
         """
         check_function("work", work, awaits=None)
-        result: T | None = await self._candidacy.run(_Face(self._wiring), work)
+        result: T | None = await self._candidacy.run(_Face(self._wiring, Lock), work)
         return result
 
     async def stop(self) -> None:
@@ -201,7 +201,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
 
         With `skip`, a call returns None instead of waiting for another holder. See `current_lease`.
         """
-        spec, face = self._guard_spec(template, skip, options), _Face(self._wiring)
+        spec, face = self._guard_spec(template, skip, options), _Face(self._wiring, self._lock_class)
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             check_function("a guarded function", function, awaits=True)
@@ -225,7 +225,9 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         """
         check_function("compute", compute, awaits=None)
         spec = self._with(self._plain, options)
-        return await recipes.once(_Face(self._wiring), lock_name(key), compute, seconds("keep", keep), spec)
+        return await recipes.once(
+            _Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec
+        )
 
     async def status(self, name: str) -> Status:
         """Who holds and awaits the name."""
@@ -285,11 +287,12 @@ def current_lease() -> Lease:
 
 
 class _Face:
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, lock_class: type[Lock]) -> None:
         self._wiring = wiring
+        self._lock_class = lock_class
 
     def holding(self, name: str, spec: Spec) -> Lock:
-        return Lock(self._wiring, (lock_name(name),), spec)
+        return self._lock_class(self._wiring, (lock_name(name),), spec)
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         result = function(*args)

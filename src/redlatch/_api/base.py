@@ -12,7 +12,7 @@ from .._core.hold import Hold, describe
 from .._core.options import Duration, Spec, lock_name, lock_names, refuse_unknown, seconds, whole
 from .._core.recipes import Candidacy
 from .._runtime.owner import current_owner
-from .._store.store import PERMIT, READ, Share, Store
+from .._stores.redis.store import PERMIT, READ, Share, Store
 from ..errors import LockBusy, LockNotOwned
 from ..records import Event, Status
 from .blocks import always, entering

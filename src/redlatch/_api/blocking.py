@@ -12,7 +12,7 @@ from .._core.hold import Hold
 from .._core.options import Duration, Spec, lock_name, refuse_unknown, seconds, wait_for, waiting_time
 from .._core.templates import NameTemplate
 from .._runtime.signal import Steps
-from .._store.store import Store
+from .._stores.redis.store import Store
 from ..errors import LockError
 from ..records import Holder, Status
 from .base import (
@@ -159,7 +159,7 @@ class Leader(BaseLeader):
         Gives the result of work that finishes while it leads, or None after `stop`.
         """
         check_function("work", work, awaits=False)
-        result: T | None = _finish(self._candidacy.run(_Face(self._wiring), work))
+        result: T | None = _finish(self._candidacy.run(_Face(self._wiring, Lock), work))
         return result
 
     def stop(self) -> None:
@@ -198,7 +198,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
 
         With `skip`, a call returns None instead of waiting for another holder. See `current_lease`.
         """
-        spec, face = self._guard_spec(template, skip, options), _Face(self._wiring)
+        spec, face = self._guard_spec(template, skip, options), _Face(self._wiring, self._lock_class)
 
         def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
             check_function("a guarded function", function, awaits=False)
@@ -220,7 +220,9 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         """
         check_function("compute", compute, awaits=False)
         spec = self._with(self._plain, options)
-        return _finish(recipes.once(_Face(self._wiring), lock_name(key), compute, seconds("keep", keep), spec))
+        return _finish(
+            recipes.once(_Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec)
+        )
 
     def status(self, name: str) -> Status:
         """Who holds and awaits the name."""
@@ -282,11 +284,12 @@ def current_lease() -> Lease:
 class _Face:
     """Gives the recipes coroutines that block instead of suspending."""
 
-    def __init__(self, wiring: Wiring) -> None:
+    def __init__(self, wiring: Wiring, lock_class: type[Lock]) -> None:
         self._wiring = wiring
+        self._lock_class = lock_class
 
     def holding(self, name: str, spec: Spec) -> "_Block":
-        return _Block(Lock(self._wiring, (lock_name(name),), spec))
+        return _Block(self._lock_class(self._wiring, (lock_name(name),), spec))
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         try:

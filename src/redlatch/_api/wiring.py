@@ -14,10 +14,10 @@ from .._runtime.loops import LoopReactor
 from .._runtime.reactor import Reactor
 from .._runtime.signal import Steps
 from .._runtime.threads import ThreadReactor
-from .._store.choice import build_store, check_targets, choose_prefix
-from .._store.keys import Ids
-from .._store.store import Context
-from .._transport.targets import Target, parse_targets
+from .._stores.redis.choice import build_store, check_targets, choose_prefix
+from .._stores.redis.keys import Ids
+from .._stores.redis.store import Context
+from .._stores.redis.transport.targets import Target, parse_targets
 from ..errors import LockError, LockUnavailable
 
 T = TypeVar("T")

@@ -6,8 +6,8 @@ from .._runtime.clock import NEVER, now
 from .._runtime.owner import is_task
 from .._runtime.reactor import log
 from .._runtime.signal import Signal
-from .._store.store import EXCLUSIVE, PERMIT, READ, Request
-from .._transport.call import Failure
+from .._stores.redis.store import EXCLUSIVE, PERMIT, READ, Request
+from .._stores.redis.transport.call import Failure
 from ..errors import LockError, LockRecovering, LockUnavailable
 from .claim import ASKING, HELD, RETRY, Claim
 from .engine import Engine

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 
 from .._runtime.clock import DRIFT_FIXED, DRIFT_RATE, NEVER, now
 from .._runtime.signal import Signal
-from .._store.store import Request
-from .._transport.call import Failure
+from .._stores.redis.store import Request
+from .._stores.redis.transport.call import Failure
 from ..errors import LockUnavailable
 from .hold import CLIENT_CLOSED, LEADER_STOPPED, Hold
 from .options import Spec

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from .._runtime.clock import now
 from .._runtime.signal import Signal
-from .._store.store import GATE, CountdownAction, Share
-from .._transport.call import Failure
+from .._stores.redis.store import GATE, CountdownAction, Share
+from .._stores.redis.transport.call import Failure
 from .acquiring import take
 from .claim import RETRY
 from .engine import Engine

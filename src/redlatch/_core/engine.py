@@ -7,8 +7,8 @@ from typing import Any
 from .._runtime.clock import NEVER, now
 from .._runtime.owner import outlives_exit
 from .._runtime.signal import Signal, Steps, ignore
-from .._store.store import Context, Released, Store
-from .._transport.call import Failure
+from .._stores.redis.store import Context, Released, Store
+from .._stores.redis.transport.call import Failure
 from ..errors import LockError
 from ..records import Event, EventType
 from .claim import ASKING, ENDED, HELD, Claim

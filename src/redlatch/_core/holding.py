@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from .._runtime.clock import now
 from .._runtime.reactor import log
 from .._runtime.signal import Signal, Steps
-from .._transport.call import Failure
+from .._stores.redis.transport.call import Failure
 from ..errors import LockNotOwned, LockUnavailable
 from .claim import HELD
 from .hold import Hold

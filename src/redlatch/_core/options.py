@@ -10,7 +10,7 @@ from numbers import Real
 from typing import Any
 
 from .._runtime.clock import NEVER
-from .._store.store import Share
+from .._stores.redis.store import Share
 
 Duration = float | timedelta
 # grace, ttl and window in seconds; ttl and the time between heartbeats in milliseconds

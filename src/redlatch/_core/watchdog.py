@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from .._runtime.clock import NEVER, now
-from .._transport.call import MIGRATING
+from .._stores.redis.transport.call import MIGRATING
 from .claim import ASKING, HELD, LOST, Claim
 from .hold import FIXED_LEASE_ENDED
 

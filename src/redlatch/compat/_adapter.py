@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 from redis import exceptions as theirs
 
 from .._core.options import MAX_NAME
-from .._store.keys import RESERVED
+from .._stores.redis.keys import RESERVED
 from ..errors import LockError, LockLost, LockNotOwned, LockUnavailable
 
 LeaseT = TypeVar("LeaseT")

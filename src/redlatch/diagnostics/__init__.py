@@ -5,7 +5,7 @@ from datetime import timedelta
 from .. import LockError, connect
 from .._api.wiring import urls_from_environment
 from .._core.options import grace_period
-from .._store.choice import choose_prefix
+from .._stores.redis.choice import choose_prefix
 from .checks import examine
 from .deployment import survey
 from .findings import PROMISES, Finding, Report

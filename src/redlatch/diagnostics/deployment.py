@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import redis
 
-from .._transport.targets import parse_targets
+from .._stores.redis.transport.targets import parse_targets
 from .probe import Node, cause, probe, session
 
 Address = tuple[str, int]

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._runtime.reactor import Reactor
-from .._runtime.signal import gather
+from ...._runtime.reactor import Reactor
+from ...._runtime.signal import gather
 from .call import Failure, PinnedCommand
 from .endpoint import Address
 from .targets import Target

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime.clock import NEVER, now
-from .._transport.call import Failure, pack_bytes
+from ..._runtime.clock import NEVER, now
 from .scripts import Script
 from .shelves import Runner, ScriptCall, Shelf
 from .store import Released, Request
+from .transport.call import Failure, pack_bytes
 
 # A request, its lock key, its argument, and for a release whom to tell.
 Step = tuple[Request, bytes, bytes, Released | None]

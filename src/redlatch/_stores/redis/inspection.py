@@ -4,12 +4,12 @@ from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
-from .._runtime.signal import Signal
-from .._transport.call import checked
-from ..records import Holder, Kind, Mode, Status, Waiter
+from ..._runtime.signal import Signal
+from ...records import Holder, Kind, Mode, Status, Waiter
 from .keys import origin
 from .scripts import INSPECT
 from .shelves import Runner, Shelf
+from .transport.call import checked
 
 MODES: dict[bytes, Mode] = {b"x": "exclusive", b"s": "read", b"p": "permit", b"g": "countdown"}
 SLOTS_AT_ONCE = 2048

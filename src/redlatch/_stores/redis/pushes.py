@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime.clock import NEVER, now
-from .._runtime.reactor import log
-from .._runtime.signal import ignore
-from .._transport.call import Call, Failure, pack
-from .._transport.link import Link
-from .._transport.topology import Topology
+from ..._runtime.clock import NEVER, now
+from ..._runtime.reactor import log
+from ..._runtime.signal import ignore
 from .shelves import DEAF, Shelf
+from .transport.call import Call, Failure, pack
+from .transport.link import Link
+from .transport.topology import Topology
 
 # How a waiter listens. Only with the first two does a count of no listeners show that it is gone.
 PLAIN, SHARDED, BROADCAST = b"p", b"s", b"b"

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from .._runtime.clock import NEVER, now
-from .._runtime.signal import Signal, Steps, ignore, start
-from .._transport.call import Failure, checked, misuse
-from ..errors import LockError, LockUnavailable
-from ..records import Holder, Status, Waiter
+from ..._runtime.clock import NEVER, now
+from ..._runtime.signal import Signal, Steps, ignore, start
+from ...errors import LockError, LockUnavailable
+from ...records import Holder, Status, Waiter
 from .ballot import Ballot, Vote
 from .node import NodeStore
 from .store import Context, Released, Request, Store
+from .transport.call import Failure, checked, misuse
 
 T = TypeVar("T")
 

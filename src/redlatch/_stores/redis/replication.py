@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._transport.call import Failure, PinnedCommand
-from .._transport.link import Link
 from .batch import Batch
+from .transport.call import Failure, PinnedCommand
+from .transport.link import Link
 
 Done = Callable[[Batch, Any], object]
 

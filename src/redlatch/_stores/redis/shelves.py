@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .._runtime.clock import now
-from .._runtime.signal import Signal
-from .._transport.call import NEW_ERA, Call, Failure
-from .._transport.link import Link
-from .._transport.topology import Topology
+from ..._runtime.clock import now
+from ..._runtime.signal import Signal
 from .keys import Keys
 from .scripts import ERA, INSPECT, Script
 from .store import Request
+from .transport.call import NEW_ERA, Call, Failure
+from .transport.link import Link
+from .transport.topology import Topology
 
 DEAF = b"-"
 

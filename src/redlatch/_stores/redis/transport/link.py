@@ -7,8 +7,8 @@ from typing import Protocol
 
 import hiredis
 
-from .._runtime.clock import now
-from .._runtime.reactor import Reactor, reraise_if_from_handler
+from ...._runtime.clock import now
+from ...._runtime.reactor import Reactor, reraise_if_from_handler
 from .call import BROKEN, MIGRATING, SILENT, Call, Failure
 from .endpoint import Endpoint
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from .._runtime.clock import NEVER
-from .._runtime.reactor import Reactor
-from .._runtime.signal import Signal
+from ...._runtime.clock import NEVER
+from ...._runtime.reactor import Reactor
+from ...._runtime.signal import Signal
 from .call import BROKEN, Call, Command, Failure
 from .endpoint import Address, Endpoint
 from .link import Link

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from .._runtime.reactor import Reactor
-from .._transport.call import Failure
-from ..errors import LockError
-from ..records import Status
+from ..._runtime.reactor import Reactor
+from ...errors import LockError
+from ...records import Status
 from .keys import Ids
+from .transport.call import Failure
 
 EXCLUSIVE, READ, PERMIT, GATE = b"x", b"s", b"p", b"g"
 

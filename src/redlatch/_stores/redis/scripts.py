@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from .._transport.call import pack
+from .transport.call import pack
 
 LUA = Path(__file__).with_name("lua")
 

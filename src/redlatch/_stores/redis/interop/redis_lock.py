@@ -12,15 +12,15 @@ None of this bears on exclusion, which rests on the key alone.
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._runtime.clock import now
-from ..._runtime.signal import Signal, ignore, start
-from ..._transport.call import Failure, checked
-from ..._transport.targets import Target
-from ..._transport.topology import Node
+from ...._runtime.clock import now
+from ...._runtime.signal import Signal, ignore, start
 from ..keys import Keys
 from ..node import NodeStore
 from ..pushes import PushCommand
 from ..store import EXCLUSIVE, Context, Released, Request
+from ..transport.call import Failure, checked
+from ..transport.targets import Target
+from ..transport.topology import Node
 from . import refuse_cluster, script
 
 KEY_START = "lock:"

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from .._runtime.clock import NEVER, now
-from .._transport.call import Failure
+from ..._runtime.clock import NEVER, now
 from .store import Request
+from .transport.call import Failure
 
 if TYPE_CHECKING:
     from .quorum import Member, Quorum

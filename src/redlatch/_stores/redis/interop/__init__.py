@@ -1,8 +1,8 @@
 """Stores that share their locks with another library. See docs/migration.md."""
 
-from ..._transport.topology import Topology
-from ...errors import LockError
+from ....errors import LockError
 from ..scripts import Script
+from ..transport.topology import Topology
 
 NO_CLUSTER = "interop= works on a single server or under Sentinel, not on a Cluster"
 

@@ -6,13 +6,9 @@ from typing import Any
 
 import redis
 
-from .._runtime.signal import Signal
-from .._transport.call import Failure, checked, misuse
-from .._transport.discovery import discover, presume
-from .._transport.targets import Target
-from .._transport.topology import Topology
-from ..errors import LockUnavailable
-from ..records import Status
+from ..._runtime.signal import Signal
+from ...errors import LockUnavailable
+from ...records import Status
 from .eras import Eras
 from .inspection import Inspection
 from .keys import Keys
@@ -20,6 +16,10 @@ from .leases import Leases, clash, countdown_gone
 from .scripts import COUNTDOWN, EXECUTE, FORCE
 from .shelves import Runner, ScriptCall
 from .store import Context, CountdownAction, Released, Request, Store
+from .transport.call import Failure, checked, misuse
+from .transport.discovery import discover, presume
+from .transport.targets import Target
+from .transport.topology import Topology
 
 
 class NodeStore(Store):

@@ -6,8 +6,8 @@ from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
-from .._runtime.clock import now
-from .._runtime.reactor import Reactor
+from ...._runtime.clock import now
+from ...._runtime.reactor import Reactor
 from .call import MIGRATING, Call, Failure, PinnedCommand
 from .endpoint import Address
 from .link import Link

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import hiredis
 
-from .._runtime.clock import NEVER
-from ..errors import LockError, LockUnavailable
+from ...._runtime.clock import NEVER
+from ....errors import LockError, LockUnavailable
 
 if TYPE_CHECKING:
     from .link import Link

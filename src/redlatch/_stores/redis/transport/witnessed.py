@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._runtime.clock import NEVER, now
-from .._runtime.reactor import Reactor
-from .._runtime.signal import Signal
+from ...._runtime.clock import NEVER, now
+from ...._runtime.reactor import Reactor
+from ...._runtime.signal import Signal
 from .call import NEW_ERA, Call, Failure
 from .endpoint import Address, Endpoint
 from .link import Link

@@ -1,12 +1,12 @@
 """Which store serves a client."""
 
-from .._transport.targets import Target
 from .interop import NO_CLUSTER
 from .interop.redis_lock import KEY_START, RedisLockStore
 from .interop.redisson import RedissonStore
 from .node import NodeStore
 from .quorum import Quorum
 from .store import Context, Store
+from .transport.targets import Target
 
 
 def choose_prefix(prefix: str | None, interop: str | None) -> str:

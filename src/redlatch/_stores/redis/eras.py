@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from .._runtime.signal import start
-from .._transport.call import Failure
+from ..._runtime.signal import start
 from .scripts import ERA, RENEW
 from .shelves import Runner, ScriptCall, Shelf
+from .transport.call import Failure
 
 JUST_NOW = -1
 

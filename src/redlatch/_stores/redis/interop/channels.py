@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from ..._runtime.clock import NEVER, now
-from ..._runtime.signal import ignore
-from ..._transport.link import Link
-from ..._transport.topology import Topology
+from ...._runtime.clock import NEVER, now
+from ...._runtime.signal import ignore
 from ..pushes import RETRY_AFTER, RETRY_AFTER_REFUSAL, PushCommand
 from ..store import Request
+from ..transport.link import Link
+from ..transport.topology import Topology
 
 
 def companion(start: bytes, key: bytes) -> bytes:

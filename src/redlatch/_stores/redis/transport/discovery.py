@@ -1,6 +1,6 @@
 """Which topology a target is."""
 
-from .._runtime.reactor import Reactor
+from ...._runtime.reactor import Reactor
 from .call import Failure
 from .cluster import Cluster
 from .sentinel import Sentinel

@@ -4,18 +4,18 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ..._runtime.clock import now
-from ..._runtime.signal import Signal, gather, ignore
-from ..._transport.call import Failure, checked
-from ..._transport.discovery import discover, presume
-from ..._transport.targets import Target
-from ...records import Holder, Status
+from ...._runtime.clock import now
+from ...._runtime.signal import Signal, gather, ignore
+from ....records import Holder, Status
 from ..eras import Eras
 from ..keys import Keys, origin
 from ..leases import worst
 from ..replication import Replication
 from ..shelves import Runner, ScriptCall
 from ..store import Context, Released, Request, Store
+from ..transport.call import Failure, checked
+from ..transport.discovery import discover, presume
+from ..transport.targets import Target
 from . import refuse_cluster, script
 from .channels import Channels, channel_of, companion
 

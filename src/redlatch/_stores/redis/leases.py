@@ -4,16 +4,16 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from .._runtime.clock import DRIFT_RATE, NEVER, now
-from .._runtime.signal import gather, ignore
-from .._transport.call import Failure, misuse
-from ..errors import LockLost
+from ..._runtime.clock import DRIFT_RATE, NEVER, now
+from ..._runtime.signal import gather, ignore
+from ...errors import LockLost
 from .batch import Batch, Step
 from .pushes import Pushes
 from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
 from .shelves import DEAF, Runner, Shelf
 from .store import GATE, Context, Released, Request
+from .transport.call import Failure, misuse
 
 BUSY, CLASH, GONE = range(3)
 PROD, FORCED = 0, -1

@@ -1,0 +1,1 @@
+"""Where locks are kept: a package for each kind of server."""
