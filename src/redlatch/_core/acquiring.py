@@ -178,7 +178,7 @@ async def _take_all(hold: Hold, deadline: float) -> bool:
             last = hold.claims[-1].granted_at
             for claim in hold.claims:
                 if last - claim.granted_at > RETRY and claim.ends != NEVER:
-                    claim.prodded()
+                    claim.recheck()
                 claim.start_at(last)
             return True
         # A member lapsed while we waited for the rest.

@@ -61,7 +61,7 @@ class Claim(Request):
         if engine.closed or spec.stopped:
             raise LockUnavailable(f"the wait for {name!r} ended: {LEADER_STOPPED if spec.stopped else CLIENT_CLOSED}")
         _, self.ttl, window, term, beat = spec.timing(engine.grace)
-        Request.__init__(self, name, spec.share, term, beat if waits else 0)
+        Request.__init__(self, name, spec.share, term, beat if waits else 0, engine.grace)
         self.window = window
         self.engine = engine
         self.spec = spec
@@ -90,7 +90,7 @@ class Claim(Request):
     def _count_from(self, sent: float, vouched: float) -> None:
         self.expires = expires = sent + self.term * (DRIFT_RATE / 1000) - DRIFT_FIXED
         until = sent + self.window * DRIFT_RATE - DRIFT_FIXED
-        if vouched < sent and (grace := self.engine.grace):
+        if vouched < sent and (grace := self.grace):
             until = min(until, vouched + grace * DRIFT_RATE - DRIFT_FIXED)
         self.renew_at = until - self.window * 0.66
         self.valid_until = until if until < expires else expires
@@ -158,7 +158,7 @@ class Claim(Request):
             self.lose(reason)
             self.engine.end([self])
         else:
-            self.prodded()
+            self.recheck()
 
     def failed(self, failure: Failure) -> None:
         if self.state is ASKING or self.state is HELD:
@@ -172,7 +172,7 @@ class Claim(Request):
         if announce:
             self.announce()
 
-    def prodded(self) -> None:
+    def recheck(self) -> None:
         if self.state is ASKING or self.state is HELD:
             self.renew_at = -1.0
             if not self.called:
@@ -180,7 +180,7 @@ class Claim(Request):
 
     def retime(self, ttl: float) -> None:
         """Take a new ttl. A shorter one binds at once, for Redis may apply it before it answers."""
-        moment, grace = now(), self.engine.grace
+        moment, grace = now(), self.grace
         self.ttl = ttl
         self.window = min(ttl, grace or ttl)
         if not self.spec.renew:

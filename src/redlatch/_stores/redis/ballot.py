@@ -34,7 +34,7 @@ class Vote(Request):
 
     def __init__(self, ballot: "Ballot", member: "Member") -> None:
         request = ballot.request
-        super().__init__(request.name, request.share, request.term, request.beat)
+        super().__init__(request.name, request.share, request.term, request.beat, request.grace)
         self.id, self.ticket, self.under = request.id, request.ticket, request.under
         self.ballot: Ballot | None = ballot
         self.member = member
@@ -69,7 +69,7 @@ class Vote(Request):
 
     def revoked(self, reason: str) -> None:
         if self.verdict is YES:
-            self.prodded()
+            self.recheck()
         self.retry_at = 0.0
         self._cast(NO)
 
@@ -79,9 +79,9 @@ class Vote(Request):
             self.member.failure = failure
         self._cast(DOWN)
 
-    def prodded(self) -> None:
+    def recheck(self) -> None:
         if self.ballot is not None:
-            self.ballot.request.prodded()
+            self.ballot.request.recheck()
 
 
 class Ballot:

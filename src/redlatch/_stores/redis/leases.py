@@ -175,7 +175,7 @@ class Leases:
         if token == FORCED:
             request.revoked("it was released by force")
         elif token == PROD or self._replicated:
-            request.prodded()
+            request.recheck()
         elif call is not None and call.serial == int(serial) and call.script is APPLY:
             request.reached = True
             self._grant(request, call, token, stamp)

@@ -34,7 +34,7 @@ class Shelf:
     def prod(self) -> None:
         """Pushes may have been missed."""
         for request in list(self.requests.values()):
-            request.prodded()
+            request.recheck()
 
 
 class Runner:

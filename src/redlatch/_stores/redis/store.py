@@ -54,6 +54,7 @@ class Request(ABC):
         "beat",
         "call",
         "era",
+        "grace",
         "id",
         "keep_until",
         "key",
@@ -68,11 +69,12 @@ class Request(ABC):
         "valid_until",
     )
 
-    def __init__(self, name: str, share: Share, term: int, beat: int) -> None:
+    def __init__(self, name: str, share: Share, term: int, beat: int, grace: float) -> None:
         self.name = name
         self.share = share
         self.term = term  # milliseconds of life that the next call asks for
         self.beat = beat  # milliseconds between a waiter's heartbeats; 0 if it will not wait
+        self.grace = grace  # seconds that it waits after lost state, and may go unconfirmed once held
         self.under: Request | bytes | None = None  # a reader's own write lease, or a countdown's run
         self.token = 0
         self.valid_until = 0.0
@@ -102,7 +104,7 @@ class Request(ABC):
     def failed(self, failure: Failure) -> None: ...
 
     @abstractmethod
-    def prodded(self) -> None:
+    def recheck(self) -> None:
         """Something may have changed unseen: ask or renew now."""
 
 

@@ -90,10 +90,10 @@ class Channels:
         if first is not None and first.call is None:
             self._ask(first)
         elif first is not None:
-            first.prodded()
+            first.recheck()
         for request in requests:
             if request.token:
-                request.prodded()
+                request.recheck()
 
     def _on_push(self, link: Link, push: list[bytes]) -> None:
         if channel := self._channels.get(push[1]):
@@ -104,4 +104,4 @@ class Channels:
             if channel.link is link:
                 channel.link = None
                 for request in channel.requests:
-                    request.prodded()
+                    request.recheck()
