@@ -165,6 +165,7 @@ def _at_exit() -> None:
             engine.store.forget()
 
 
-os.register_at_fork(after_in_child=_after_fork)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 # Registered on import, so that the handlers of a program that uses locks run before it.
 atexit.register(_at_exit)

@@ -11,5 +11,10 @@ NEVER = math.inf
 DRIFT_RATE = 0.99
 DRIFT_FIXED = 0.002
 
-# time.monotonic() stands still while a machine is suspended, and Redis does not.
-now: Callable[[], float] = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+# Not time.monotonic(): it stands still while a machine is suspended, and Redis does not. On Windows it can be 15 ms
+# behind, while the performance counter is exact and runs through a suspension.
+now: Callable[[], float] = (
+    partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+    if hasattr(time, "clock_gettime")
+    else time.perf_counter
+)

@@ -5,6 +5,8 @@ So while replies are that quick, a reader polls for them, giving way to anything
 """
 
 import os
+import time
+from functools import partial
 
 from .clock import now
 
@@ -13,6 +15,8 @@ QUICK = 0.00012
 SLICE = 0.0005
 REST_PER_LOSS = 100
 LONGEST_REST = 2.0
+
+_give_way = getattr(os, "sched_yield", partial(time.sleep, 0))
 
 
 class Eagerness:
@@ -31,7 +35,7 @@ class Eagerness:
         moment = now()
         if moment - self._asked > QUICK:
             return False
-        os.sched_yield()
+        _give_way()
         if (lost := now() - moment) > SLICE:
             self._resting_until = moment + min(lost * REST_PER_LOSS, LONGEST_REST)
         return True

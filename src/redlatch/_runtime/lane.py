@@ -4,20 +4,22 @@ Whichever thread is waiting leads: it writes for everyone, polls, and hands out 
 others sleep until they are answered or it is their turn to lead. A lone caller never switches threads.
 """
 
-import select
 import socket
 import threading
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
 from .clock import now
 from .eagerness import Eagerness
+from .polling import Poll, Ready, bell_pair, drain, new_poll, ring
 from .reactor import Stream, reraise_if_from_handler
 from .signal import Signal
 
 # Bounds the harm of a wake-up that an exception from a signal handler swallowed.
 LONGEST_SLEEP = 1.0
+# With no descriptors left for a bell, nothing can interrupt a poll, so it is kept this short.
+POLL_WITHOUT_BELL_MS = 5
 
 
 class Lane:
@@ -33,17 +35,19 @@ class Lane:
         self._woken: set[Signal] = set()
         self._eagerness = Eagerness()
         self._polling = False
-        self._poller: select.poll | None = None
+        # The leader has bytes in hand, which an exception would drop.
+        self._carrying = False
+        self._poll: Poll | None = None
         self._bell: tuple[socket.socket, socket.socket] | None = None
 
     def add(self, stream: Stream) -> None:
         self.streams[stream.sock.fileno()] = stream
-        self._poller = None
+        self._poll = None
         self.ring()
 
     def remove(self, stream: Stream) -> None:
         self.streams.pop(stream.sock.fileno(), None)
-        self._poller = None
+        self._poll = None
         # The leader may be in a system call on this descriptor, which must not be reused under it.
         self._retired.append(stream)
         if self._leader is None:
@@ -54,10 +58,7 @@ class Lane:
         """Interrupt the leader's poll."""
         if self._polling and (bell := self._bell):
             self._polling = False
-            try:
-                bell[1].send(b"!")
-            except OSError as error:
-                reraise_if_from_handler(error)
+            ring(bell[1])
 
     @property
     def neglected(self) -> bool:
@@ -93,7 +94,7 @@ class Lane:
                 self.ring()
 
     def _step(self, signal: Signal, timeout: float) -> None:
-        intact = True
+        """Lead for one round of writing, polling and reading, or else sleep until woken."""
         try:
             with self._mutex:
                 if signal.done:
@@ -102,48 +103,66 @@ class Lane:
                 if self._leader is None and not self._woken:
                     self._leader_thread = threading.get_ident()
                     self._leader = signal
-                gate = None if self._leader is signal else self._follow(signal)
-                if gate is None:
-                    intact = False
-                    writing, self.dirty = self.dirty, []
-                    for stream in writing:
-                        stream.stage()
-                    if self._retired:
-                        self._tidy()
-                    poller = self._poller or self._new_poller()
-                    signal.waker = self.ring
-                    self._polling = True
-            if gate is not None:
-                if self.dirty:
-                    self.ring()
-                if not gate.acquire(timeout=timeout):
-                    self._woken.clear()
-                return
-            for stream in writing:
-                stream.write()
-                if stream.unsent:
-                    self._await_room(stream, poller)
-            intact = True
-            ready = None
-            if writing and timeout and self._eagerness.asked() and not self._followers:
-                while not (ready := poller.poll(0)) and self._eagerness.poll_again():
-                    pass
-            ready = ready or poller.poll(timeout * 1000)
-            if writing:
-                self._eagerness.answered()
-            intact = self._polling = False
-            for descriptor, _ in ready:
-                if source := self.streams.get(descriptor):
-                    if (data := source.read()) is not None:
-                        with self._mutex:
-                            source.received(data)
-                elif self._bell and descriptor == self._bell[0].fileno():
-                    with suppress(BlockingIOError):
-                        self._bell[0].recv(4096)
+                if leading := self._leader is signal:
+                    writing, poll = self._stage(signal)
+                else:
+                    gate = self._follow(signal)
+            if not leading:
+                self._sleep(gate, timeout)
+            elif writing:
+                self._read(self._write_and_poll(writing, poll, timeout))
+            else:
+                self._carrying = False
+                self._read(poll(timeout * 1000))
         except BaseException:
-            if not intact:
+            if self._carrying and self._leader is signal:
                 self._reset()
             raise
+
+    def _stage(self, signal: Signal) -> tuple[list[Stream], Poll]:
+        """Take what everyone has queued. From here on, anything new rings the bell."""
+        self._carrying = True
+        writing, self.dirty = self.dirty, []
+        for stream in writing:
+            stream.stage()
+        if self._retired:
+            self._tidy()
+        poll = self._poll or self._new_poll()
+        signal.waker = self.ring
+        self._polling = True
+        return writing, poll
+
+    def _write_and_poll(self, writing: list[Stream], poll: Poll, timeout: float) -> Ready:
+        for stream in writing:
+            stream.write()
+            if stream.unsent:
+                poll = self._poll_for_room(stream)
+        self._carrying = False
+        ready = None
+        if timeout and self._eagerness.asked() and not self._followers:
+            while not (ready := poll(0)) and self._eagerness.poll_again():
+                pass
+        ready = ready or poll(timeout * 1000)
+        self._eagerness.answered()
+        return ready
+
+    def _read(self, ready: Ready) -> None:
+        self._polling = False
+        self._carrying = True
+        for descriptor, _ in ready:
+            if stream := self.streams.get(descriptor):
+                if (data := stream.read()) is not None:
+                    with self._mutex:
+                        stream.received(data)
+            elif self._bell and descriptor == self._bell[0].fileno():
+                drain(self._bell[0])
+        self._carrying = False
+
+    def _sleep(self, gate: threading.Lock, timeout: float) -> None:
+        if self.dirty:
+            self.ring()
+        if not gate.acquire(timeout=timeout):
+            self._woken.clear()
 
     def _follow(self, signal: Signal) -> threading.Lock:
         gate = self._followers[signal] = threading.Lock()
@@ -156,12 +175,12 @@ class Lane:
             self._woken.add(signal)
             gate.release()
 
-    def _await_room(self, stream: Stream, poller: "select.poll") -> None:
+    def _poll_for_room(self, stream: Stream) -> Poll:
+        """The socket took only part of what was staged. The next round writes more."""
         with self._mutex:
             if stream.sock.fileno() in self.streams:
-                poller.modify(stream.sock, select.POLLIN | select.POLLOUT)
-                self._poller = None
                 self.dirty.append(stream)
+            return self._new_poll()
 
     def _leave(self, signal: Signal) -> None:
         with self._mutex:
@@ -181,20 +200,21 @@ class Lane:
     def _reset(self) -> None:
         """Bytes may have been dropped, so replies no longer line up. The calls are sent again."""
         with self._mutex:
+            self._carrying = False
             for stream in list(self.streams.values()):
                 stream.close("interrupted")
 
-    def _new_poller(self) -> "select.poll":
-        if self._bell is None:
-            bell = socket.socketpair()
-            for end in bell:
-                end.setblocking(False)
-            self._bell = bell
-        poller = select.poll()
-        for descriptor in (self._bell[0].fileno(), *self.streams):
-            poller.register(descriptor, select.POLLIN)
-        self._poller = poller
-        return poller
+    def _new_poll(self) -> Poll:
+        writers = [descriptor for descriptor, stream in self.streams.items() if stream.unsent and stream in self.dirty]
+        try:
+            self._bell = self._bell or bell_pair()
+        except OSError as error:
+            reraise_if_from_handler(error)
+            poll = new_poll(list(self.streams), writers)
+            return lambda milliseconds: poll(min(milliseconds, POLL_WITHOUT_BELL_MS))
+        poll = new_poll([self._bell[0].fileno(), *self.streams], writers)
+        self._poll = None if writers else poll
+        return poll
 
     def _tidy(self) -> None:
         while self._retired:
@@ -203,6 +223,6 @@ class Lane:
             self._close_bell()
 
     def _close_bell(self) -> None:
-        bell, self._bell, self._poller = self._bell, None, None
+        bell, self._bell, self._poll = self._bell, None, None
         for end in bell or ():
             end.close()

@@ -13,6 +13,7 @@ from .clock import NEVER, now
 from .eagerness import Eagerness
 from .reactor import Reactor, Stream, log, shielded
 from .signal import Steps
+from .socket_thread import SocketThread
 
 T = TypeVar("T")
 
@@ -21,6 +22,7 @@ class LoopReactor(Reactor):
     def __init__(self) -> None:
         super().__init__()
         self.loop = asyncio.get_running_loop()
+        self._sockets: asyncio.AbstractEventLoop | SocketThread = self.loop
         self._moving = threading.Lock()
         self._streams: set[Stream] = set()
         self._timer: asyncio.TimerHandle | None = None
@@ -35,6 +37,9 @@ class LoopReactor(Reactor):
             if not self.loop.is_closed():
                 return False
             self.loop = loop
+        if isinstance(self._sockets, SocketThread):
+            self._sockets.stop()
+        self._sockets = loop
         self._woken.clear()
         for stream in list(self._streams):
             self.watch(stream)
@@ -90,13 +95,19 @@ class LoopReactor(Reactor):
 
     def watch(self, stream: Stream) -> None:
         self._streams.add(stream)
-        self.loop.add_reader(stream.sock.fileno(), self._read, stream)
+        try:
+            self._sockets.add_reader(stream.sock.fileno(), self._read, stream)
+        except NotImplementedError:
+            self._sockets = SocketThread(self.loop)
+            self.watch(stream)
+        except OSError as error:
+            stream.close(str(error))
 
     def unwatch(self, stream: Stream) -> None:
         self._streams.discard(stream)
         if not self.loop.is_closed():
-            self.loop.remove_reader(stream.sock.fileno())
-            self.loop.remove_writer(stream.sock.fileno())
+            self._sockets.remove_reader(stream.sock.fileno())
+            self._sockets.remove_writer(stream.sock.fileno())
         stream.dispose()
 
     def flush(self, stream: Stream, at_once: bool = False) -> None:
@@ -131,10 +142,10 @@ class LoopReactor(Reactor):
             stream.close("interrupted")
             raise
         if stream.unsent:
-            self.loop.add_writer(stream.sock.fileno(), self._write_more, stream)
+            self._sockets.add_writer(stream.sock.fileno(), self._write_more, stream)
 
     def _write_more(self, stream: Stream) -> None:
-        self.loop.remove_writer(stream.sock.fileno())
+        self._sockets.remove_writer(stream.sock.fileno())
         self._write(stream)
 
     def report(self, callback: Callable[..., object], argument: object) -> None:

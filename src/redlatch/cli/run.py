@@ -12,11 +12,14 @@ from typing import Any
 import click
 
 from .. import Client, Lease, Lock, LockRecovering, connect
-from .job import Job
 from .options import DURATION, deployment_options, interop_option, replicas_option
 from .reporting import BUSY, CANNOT_EXECUTE, NOT_FOUND, SIGNALLED, complain
-from .signals import Interrupted, Signals
-from .supervisor import Supervisor
+
+# `redlatch --help` imports this module on any system.
+if POSIX := hasattr(os, "killpg"):
+    from .job import Job
+    from .signals import Interrupted, Signals
+    from .supervisor import Supervisor
 
 
 @click.command(context_settings={"allow_interspersed_args": False}, short_help="Run a command while holding a lock.")
@@ -64,6 +67,8 @@ def run(
        75  the lock is busy         127  COMMAND was not found
        76  the lock was lost      128+N  signal N ended it
     """
+    if not POSIX:
+        raise click.UsageError("`redlatch run` needs a POSIX system, such as Linux, macOS or WSL")
     command = _without_separator(command)
     if nonblock and wait:
         raise click.UsageError("-n and -w contradict each other")
@@ -120,7 +125,7 @@ def _acquire(lock: Lock, wait: float | None) -> Lease | None:
         logging.getLogger().setLevel(logging.ERROR)
 
 
-def _run_under(lease: Lease, supervisor: Supervisor, command: tuple[str, ...]) -> int:
+def _run_under(lease: Lease, supervisor: "Supervisor", command: tuple[str, ...]) -> int:
     try:
         supervisor.start(lease, command)
     except OSError as error:

@@ -87,4 +87,5 @@ def _disown() -> None:
         process._lifeline.close()
 
 
-os.register_at_fork(after_in_child=_disown)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown)
