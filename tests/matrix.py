@@ -11,20 +11,23 @@ from redlatch.testing import _fetch
 
 ROOT = Path(__file__).parent.parent
 UV = Path(sys.executable).with_name("uv")
+DJANGO = "integrations/test_django.py integrations/test_django_transactions.py"
 
 
 class Combination(NamedTuple):
     python: str
     server: str
-    redis_py: str
+    packages: str
     protocol: str  # of the redis-py clients that the contract suite passes in
     suites: str
 
 
 # `make test` itself covers the newest redis-py, by URL, on the server from PATH or else Valkey.
 COMBINATIONS = [
-    Combination("3.11", "redis-server=6.2", "redis==5.2.0", "2", "contract deployments faults interop"),
-    Combination("3.13", "redis-server=8", "redis", "3", "contract deployments hazards"),
+    Combination(
+        "3.11", "redis-server=6.2", "redis==5.2.0 django==4.2.*", "2", f"contract deployments faults interop {DJANGO}"
+    ),
+    Combination("3.13", "redis-server=8", "redis django", "3", f"contract deployments hazards {DJANGO}"),
     Combination("3.12", "valkey-server=9.0", "redis==6.4.0", "3", "faults hazards/test_exit.py hazards/test_fork.py"),
 ]
 
@@ -35,7 +38,7 @@ def run(combination):
     python = prefix / "bin" / "python"
     if not python.exists():
         subprocess.run([sys.executable, "-P", _fetch.__file__, f"python={combination.python}", prefix], check=True)
-    packages = ["--editable", ".", "--group", "test", combination.redis_py]
+    packages = ["--editable", ".", "--group", "test", *combination.packages.split()]
     subprocess.run(
         [UV, "pip", "install", "-q", "--compile-bytecode", "--python", python, *packages], cwd=ROOT, check=True
     )

@@ -6,7 +6,7 @@ from redlatch.contrib.django import alocks, locks
 
 
 def checkout(request, cart_id):
-    # The lock goes outside the transaction, so that the next holder sees the commit.
+    # The next holder sees the commit. That is so under ATOMIC_REQUESTS too.
     with locks.lock(f"cart:{cart_id}", wait=5) as lease, transaction.atomic():
         return JsonResponse({"token": lease.token})
 

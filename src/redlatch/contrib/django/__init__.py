@@ -9,7 +9,7 @@ from django.core.signals import setting_changed
 from django.dispatch import receiver
 from django.utils.functional import SimpleLazyObject, empty
 
-from ... import asyncio, connect
+from . import _asyncio, _client
 
 __all__ = ["alocks", "locks"]
 
@@ -36,8 +36,8 @@ def _lazy(connect: Callable[..., ClientT]) -> ClientT:
     return cast(ClientT, SimpleLazyObject(lambda: _from_settings(connect)))
 
 
-locks = _lazy(connect)
-alocks = _lazy(asyncio.connect)
+locks = _lazy(_client.connect)
+alocks = _lazy(_asyncio.connect)
 
 
 @receiver(setting_changed)
