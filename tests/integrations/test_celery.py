@@ -11,51 +11,15 @@ from celery import Celery
 from celery.exceptions import SoftTimeLimitExceeded, WorkerLostError
 
 import redlatch
-from redlatch import testing
 from redlatch.contrib.celery import no_overlap
-from tests.integrations.processes import APPS, EXAMPLES, python
+from tests.integrations.celery_site import PATIENCE, outcome, running_worker
 from tests.support.waiting import until
-
-PATIENCE = 60
-
-
-class Worker:
-    def __init__(self, app, redis, locks):
-        self.app, self.redis, self.locks = app, redis, locks
-
-    def send(self, task, *args, **kwargs):
-        return self.app.send_task(task, args, kwargs)
-
-    def started(self, job):
-        """The process that runs it."""
-        return int(until(lambda: self.redis.lpop(f"started:{job}"), PATIENCE))
-
-    def finish(self, job):
-        self.redis.rpush(f"finish:{job}", 1)
-
-
-def outcome(result):
-    until(result.ready, PATIENCE)
-    return result.result
 
 
 @pytest.fixture(scope="module")
 def worker():
-    pytest.importorskip("redis", minversion="6.1", reason="Celery's Redis broker refuses an older redis-py")
-    command = "-m celery -A celery_worker worker --pool prefork -c 2 --without-mingle --without-gossip"
-    with testing.server() as server, pytest.MonkeyPatch.context() as patch:
-        # Celery lets these variables override any argument.
-        patch.setenv("CELERY_BROKER_URL", server.url)
-        patch.setenv("CELERY_RESULT_BACKEND", f"file://{server.directory}")
-        for variable in ("CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL"):
-            patch.delenv(variable, raising=False)
-        with (
-            python(server, *command.split(), path=[APPS, EXAMPLES], output=None),
-            Celery(set_as_current=False) as app,
-            server.redis() as redis,
-            redlatch.connect(server.url, grace=0) as locks,
-        ):
-            yield Worker(app, redis, locks)
+    with running_worker() as started:
+        yield started
 
 
 def test_the_same_arguments_skip_and_others_run(worker):
@@ -106,6 +70,16 @@ def test_a_killed_childs_lock_passes_to_the_next_run(worker):
     worker.finish("killed")
     assert outcome(second) == "ran"
     assert isinstance(outcome(first), WorkerLostError)
+
+
+def test_the_redelivery_of_a_killed_run_runs_and_a_duplicate_is_skipped(worker):
+    result = worker.send("late", "redelivered")
+    child = worker.started("redelivered")
+    assert outcome(worker.send("late", "redelivered")) is None
+    os.kill(child, signal.SIGKILL)
+    worker.finish("redelivered")
+    assert outcome(result) == "ran"
+    assert not worker.locks.statuses("*deliver*")
 
 
 @pytest.fixture

@@ -13,6 +13,7 @@ from celery import Task, current_task
 from kombu.utils.json import dumps
 
 from .. import Client, LockBusy, LockOptions
+from ._deliveries import Delivery
 
 __all__ = ["no_overlap"]
 
@@ -36,6 +37,8 @@ def no_overlap(
 
     template: the lock's name, as for `guarded`. By default, the function's name and a digest of its arguments.
     retry_after: when the lock is busy, retry this much later, within the task's `max_retries`. By default, skip.
+
+    With `acks_late`, the redelivery of a killed task is put off until the dead run's lock has lapsed.
     """
     if not isinstance(locks, Client):
         raise TypeError("no_overlap() takes a client from redlatch.connect(), as in @no_overlap(locks)")
@@ -50,18 +53,22 @@ def no_overlap(
         label = f"{function.__module__}.{function.__qualname__}"
 
         @functools.wraps(function)
-        def attempt(*args: Any, **kwargs: Any) -> tuple[T]:
-            # Boxed, to tell a result of None from a skip.
-            return (function(*args, **kwargs),)
-
-        @functools.wraps(function)
         def run(*args: P.args, **kwargs: P.kwargs) -> T | None:
             name = template or f"task:{label}:{_digest(signature.bind(*args, **kwargs))}"
             chosen = options.copy()
             if countdown is None and current_task and current_task.request.retries:
                 chosen.setdefault("wait", OWN_RETRY_WAIT)
-            if ran := locks.guarded(name, skip=True, **chosen)(attempt)(*args, **kwargs):
-                return ran[0]
+
+            @functools.wraps(function)
+            def attempt(*args: Any, **kwargs: Any) -> tuple[T]:
+                delivery.take_over()
+                # Boxed, to tell a result of None from a skip.
+                return (function(*args, **kwargs),)
+
+            with Delivery(locks, current_task, label) as delivery:
+                if ran := locks.guarded(name, skip=True, **chosen)(attempt)(*args, **kwargs):
+                    return ran[0]
+                delivery.give_way_to_earlier()
             if countdown is None:
                 log.info("Skipped %s: another run has its lock", label)
                 return None

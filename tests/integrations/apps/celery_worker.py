@@ -44,3 +44,30 @@ def retries_itself(self, job):
         raise self.retry(countdown=0)
     finally:
         report_and_wait(job)
+
+
+LATE = {"acks_late": True, "reject_on_worker_lost": True, "max_retries": 0}
+
+
+@app.task(name="late", **LATE)
+@no_overlap(locks, "{job}", ttl=1.5)
+def late(job):
+    return report_and_wait(job)
+
+
+@app.task(name="late_with_retry_after", **LATE)
+@no_overlap(locks, "{job}", retry_after=0.05, ttl=1.5)
+def late_with_retry_after(job):
+    return report_and_wait(job)
+
+
+@app.task(name="late_on_defaults", **LATE)
+@no_overlap(locks)
+def late_on_defaults(job):
+    return report_and_wait(job)
+
+
+@app.task(name="record")
+def record(result, job):
+    with Redis.from_url(os.environ["REDLATCH_URL"]) as redis:
+        redis.rpush(f"results:{job}", repr(result))
