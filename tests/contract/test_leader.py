@@ -88,3 +88,15 @@ async def test_work_that_ends_gives_its_result_or_error_and_resigns(stage, locks
     with pytest.raises(ZeroDivisionError):
         await locks.leader("a").run(fail)
     await stage.nothing_left()
+
+
+async def test_closing_the_client_ends_a_leader_and_a_standby_but_not_a_later_run(stage, locks):
+    terms, leader = Terms(stage), locks.leader("a")
+    leading = stage.spawn(leader.run(terms.work_of("first")))
+    await terms.number(1)
+    [standing_by] = await stage.enqueue("a", locks.leader("a").run(terms.work_of("second")))
+    await locks.aclose()
+    assert [await stage.result(leading), await stage.result(standing_by)] == [None, None]
+    assert terms.ended == ["first"]
+    await stage.nothing_left()
+    assert await leader.run(lambda lease: "led again") == "led again"

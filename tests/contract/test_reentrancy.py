@@ -3,6 +3,7 @@
 import pytest
 
 from redlatch import LockBusy, LockError, LockLost, LockNotOwned
+from tests.support.waiting import logged
 
 
 async def test_reentry_keeps_the_token_and_costs_no_request(stage, locks, rival):
@@ -96,4 +97,4 @@ async def test_nesting_a_plain_lock_points_to_rlock(stage, locks, caplog):
         assert "rlock" in str(refusal.value)
     else:
         assert refusal.type is LockBusy
-        assert "rlock" in caplog.text
+        assert "rlock" in logged(caplog)

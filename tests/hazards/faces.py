@@ -3,6 +3,7 @@
 import asyncio
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 
 import redlatch
@@ -43,10 +44,15 @@ class Threaded:
     async def __aenter__(self):
         exits = self._exits.setdefault(asyncio.current_task(), [])
 
+        @contextmanager
+        def with_statement():
+            with self._target as lease:
+                yield lease
+
         def enter():
-            leave = self._target.__exit__  # looked up first, as a `with` statement does
-            lease = self._target.__enter__()
-            exits.append(leave)
+            block = with_statement()
+            lease = block.__enter__()
+            exits.append(block.__exit__)
             return lease
 
         return await in_thread(enter)

@@ -7,7 +7,7 @@ import pytest
 
 from redlatch import LockLost, LockUnavailable
 from tests.hazards.steps import LONG, SOON, TTL, all_free, join_queue, soon, warm_up
-from tests.support.waiting import async_until
+from tests.support.waiting import async_until, logged
 
 
 async def test_a_client_that_never_connected_fails_at_once_and_can_try_again(client, proxy):
@@ -74,7 +74,7 @@ async def test_a_short_outage_costs_neither_holder_nor_waiter_anything(client, p
 async def test_finished_work_is_not_failed_and_the_release_is_retried(client, proxy, rival, caplog, fault):
     async with client(proxy.url, ttl=LONG).lock("job"):
         getattr(proxy, fault)()
-    assert "'job'" in caplog.text
+    assert "'job'" in logged(caplog)
     proxy.refuse()
     await asyncio.sleep(0.3)
     assert await rival.lock("job").locked()

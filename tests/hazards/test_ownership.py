@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import inspect
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -49,6 +50,20 @@ async def test_a_block_entered_by_hand_is_not_collected(locks, rival):
     by_hand.__exit__(None, None, None)
     stack.close()
     assert await rival.statuses() == []
+
+
+async def test_looking_up_the_exit_method_has_no_effect(locks, rival):
+    lock, alock = locks.lock("blocking", ttl=TTL), rival.lock("asyncio", ttl=TTL)
+    members = inspect.getmembers(lock)
+    leases = [lock.__enter__()]
+    members += inspect.getmembers(alock)
+    leases.append(await alock.__aenter__())
+    del members
+    await asyncio.sleep(TTL / 2)
+    assert [lease.valid for lease in leases] == [True, True]
+    lock.__exit__(None, None, None)
+    await alock.__aexit__(None, None, None)
+    assert locks.statuses() == []
 
 
 @pytest.mark.parametrize("way", ["lock.release", "lease.release", "with"])

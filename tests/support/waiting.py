@@ -3,6 +3,8 @@
 import asyncio
 import time
 
+from redlatch._runtime.logs import log
+
 
 def until(condition, timeout=10.0):
     deadline = time.monotonic() + timeout
@@ -20,3 +22,9 @@ async def async_until(condition, timeout=10.0):
             if result := (await result if asyncio.iscoroutine(result) else result):
                 return result
             await asyncio.sleep(0.005)
+
+
+def logged(caplog):
+    """The log so far, which a thread of its own writes."""
+    log.flush(10)
+    return caplog.text

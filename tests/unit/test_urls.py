@@ -13,6 +13,7 @@ import redis
 import redlatch
 from redlatch import testing
 from redlatch._stores.redis.transport.targets import parse_targets
+from tests.support.waiting import logged
 
 SECRET = "s3cr3t"
 
@@ -157,5 +158,5 @@ def test_no_password_shows_in_a_repr_an_outage_or_its_log(connect, caplog):
         lease.release()
         with pytest.raises(redlatch.LockUnavailable, match=server.address) as caught:
             works(client)
-    assert server.address in caplog.text
+    assert server.address in logged(caplog)
     assert SECRET not in repr(things) + shown(caught.value) + caplog.text

@@ -19,6 +19,7 @@ from ..records import Holder, Status
 from .base import (
     BaseClient,
     BaseCountdown,
+    BaseFace,
     BaseLeader,
     BaseLease,
     BaseLock,
@@ -60,6 +61,7 @@ class Lease(BaseLease):
         """Raise LockLost unless the lease is unbroken. It asks Redis only if `valid` is false."""
         if not self._hold.remaining or self._hold.engine.reactor.loop.is_closed():
             await _on(self._hold, holding.confirm)
+        self._hold.reassure()
 
     async def extend(self, ttl: Duration) -> None:
         """Make `ttl` the time left, and what renewals reset it to. It cannot pass `max_hold`."""
@@ -115,8 +117,8 @@ class Lock(BaseLock):
         hold.interrupt = Cancellation(hold.owner)
         return lease
 
-    async def _leave(self, hold: Hold, error_type: type[BaseException] | None, *_: object) -> None:
-        if not hold.since:
+    async def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
+        if hold is None or not hold.since:
             hold = self._hold_to_leave()
         cancellation, hold.interrupt = hold.interrupt, None
         hold.exit = always  # the exit was not skipped, though what was called for it is gone by now
@@ -169,12 +171,14 @@ class Leader(BaseLeader):
         Gives the result of work that finishes while it leads, or None after `stop`.
         """
         check_function("work", work, awaits=None)
-        result: T | None = await self._candidacy.run(_Face(self._wiring, Lock), work)
+        result: T | None = await self._candidacy.run(_Face(self._wiring, self._lock_class), work)
         return result
 
     async def stop(self) -> None:
         """Stop standing by for good. If this candidate leads, its lease is lost."""
-        await _run(self._wiring, self._candidacy.stop)
+        self._candidacy.stopped = True
+        for engine in self._wiring.own_engines():
+            await on_own_loop(engine, recipes.end_stopped_leaders(engine), deferrable=True)
 
     async def current(self) -> Holder | None:
         """Who leads."""
@@ -245,10 +249,11 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         return await _ask(self._wiring, lambda store: store.force_release(*arguments))
 
     async def aclose(self) -> None:
-        """Release every lease, end every wait, and drop the connections. A later call connects again."""
+        """Release every lease, end every wait and leader, and drop the connections. A later call connects again."""
+        self._wiring.closings += 1
         for engine in self._wiring.own_engines():
             self._wiring.retire(engine)
-            await on_own_loop(engine, engine.close())
+            await on_own_loop(engine, engine.close(), deferrable=True)
 
     async def __aenter__(self) -> Self:
         return self
@@ -286,13 +291,10 @@ def current_lease() -> Lease:
     return lease
 
 
-class _Face:
-    def __init__(self, wiring: Wiring, lock_class: type[Lock]) -> None:
-        self._wiring = wiring
-        self._lock_class = lock_class
-
-    def holding(self, name: str, spec: Spec) -> Lock:
-        return self._lock_class(self._wiring, (lock_name(name),), spec)
+class _Face(BaseFace):
+    async def holding(self, name: str, spec: Spec, body: Callable[[Lease], Awaitable[T]]) -> T:
+        async with self._lock_class(self._wiring, (lock_name(name),), spec) as lease:
+            return await body(lease)
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         result = function(*args)

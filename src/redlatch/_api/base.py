@@ -11,7 +11,7 @@ from .._core.engine import Engine
 from .._core.hold import Hold, describe
 from .._core.options import Duration, Spec, lock_name, lock_names, refuse_unknown, seconds, whole
 from .._core.recipes import Candidacy
-from .._runtime.owner import current_owner
+from .._runtime.owner import current_owner, in_sight, leave_mark
 from .._stores.redis.store import PERMIT, READ, Share, Store
 from ..errors import LockBusy, LockNotOwned
 from ..records import Event, Status
@@ -67,12 +67,12 @@ class BaseLease:
     @property
     def valid(self) -> bool:
         """Whether no rival can have the lock at this moment. Local: it costs no request."""
-        return self._hold.remaining > 0
+        return self._hold.look() > 0
 
     @property
     def remaining(self) -> float:
         """For how many seconds `valid` stays true if Redis is never heard from again."""
-        return self._hold.remaining
+        return self._hold.look()
 
     def __repr__(self) -> str:
         hold = self._hold
@@ -97,7 +97,7 @@ class BaseLock:
     def owned(self) -> bool:
         """Whether the calling thread or task has a valid lease on this lock. It costs no request."""
         hold = self._own_hold()
-        return hold is not None and hold.remaining > 0
+        return hold is not None and hold.look() > 0
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._spec.kind} {describe(self._names)}>"
@@ -120,6 +120,7 @@ class BaseLock:
             engine.require(spec.kind)
         hold.engine = engine
         hold.owner = current_owner()
+        hold.mark = leave_mark()
         if spec.on_lost is not None:
             hold.lease = lease
 
@@ -133,12 +134,20 @@ class BaseLock:
         holds[hold] = None
 
     def _own_hold(self) -> Hold | None:
+        """The latest of the caller's. Failing that, one that its thread took through this object in another context."""
         owner, mode = current_owner(), self._spec.share.mode
-        for engine in self._wiring.own_engines():
-            for hold in reversed(engine.owned.get((owner, self._names[0]), ())):
-                if hold.spec.share.mode == mode and hold.names == self._names and not hold.released:
-                    return hold
-        return next((hold for hold in reversed(list(self._holds)) if hold.owner is owner and not hold.released), None)
+        listed = [
+            hold
+            for engine in self._wiring.own_engines()
+            for hold in engine.owned.get((owner, self._names[0]), ())
+            if hold.spec.share.mode == mode and hold.names == self._names and not hold.released
+        ]
+        for hold in reversed(listed):
+            if in_sight(hold.mark):
+                return hold
+        own = [hold for hold in list(self._holds) if hold.owner is owner and not hold.released]
+        own = [hold for hold in own if in_sight(hold.mark)] or own + [h for h in listed if h.names is self._names]
+        return own[-1] if own else None
 
     def _hold_to_release(self) -> Hold:
         hold = self._own_hold()
@@ -153,10 +162,10 @@ class BaseLock:
     def _hold_to_leave(self) -> Hold:
         entering.hold = None
         blocks, owner = [hold for hold in list(self._holds) if hold.exit is always], current_owner()
-        own = [hold for hold in blocks if hold.owner is owner] or blocks
+        own = [hold for hold in blocks if hold.owner is owner and in_sight(hold.mark)] or blocks
         if not own:
             return self._hold_to_release()
-        if own is blocks and len(blocks) > 1:
+        if own is blocks and len({(hold.owner, hold.mark[0]) for hold in blocks}) > 1:
             raise LockNotOwned(f"{self!r} was entered by several others: use a lock object per ExitStack")
         self._holds.pop(own[-1], None)
         return own[-1]
@@ -192,9 +201,22 @@ class BaseCountdown:
         return f"<Countdown {self._gate.name!r} from {self._gate.count}>"
 
 
-class BaseLeader:
-    def __init__(self, wiring: Wiring, candidacy: Candidacy) -> None:
+class BaseFace:
+    """What the recipes get of a client."""
+
+    def __init__(self, wiring: Wiring, lock_class: Any) -> None:
         self._wiring = wiring
+        self._lock_class = lock_class
+
+    @property
+    def closings(self) -> int:
+        return self._wiring.closings
+
+
+class BaseLeader:
+    def __init__(self, wiring: Wiring, lock_class: Any, candidacy: Candidacy) -> None:
+        self._wiring = wiring
+        self._lock_class = lock_class
         self._candidacy = candidacy
 
     def __repr__(self) -> str:
@@ -234,7 +256,7 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
         return self._new((lock_name(name),), self._plain, options)
 
     def rlock(self, name: str, **options: Unpack[LockOptions]) -> LockT:
-        """An exclusive lock that its owner, the running task or else the thread, may take again."""
+        """An exclusive lock that the same task or thread, in the same `contextvars` context, may take again."""
         return self._new((lock_name(name),), self._reentrant, options)
 
     def rwlock(self, name: str, **options: Unpack[LockOptions]) -> ReadWriteLock[LockT]:
@@ -268,7 +290,8 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
     def leader(self, name: str, **options: Unpack[LeaderOptions]) -> LeaderT:
         """A candidate in the election for `name`."""
         refuse_unknown(options.keys() - LeaderOptions.__annotations__.keys())
-        leader: LeaderT = self._leader_class(self._wiring, Candidacy(lock_name(name), self._with(self._plain, options)))
+        candidacy = Candidacy(lock_name(name), self._with(self._plain, options))
+        leader: LeaderT = self._leader_class(self._wiring, self._lock_class, candidacy)
         return leader
 
     def add_listener(self, listener: Callable[[Event], object]) -> None:

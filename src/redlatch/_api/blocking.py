@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar, Unpack, overload
 
@@ -18,6 +18,7 @@ from ..records import Holder, Status
 from .base import (
     BaseClient,
     BaseCountdown,
+    BaseFace,
     BaseLeader,
     BaseLease,
     BaseLock,
@@ -59,6 +60,7 @@ class Lease(BaseLease):
         """Raise LockLost unless the lease is unbroken. It asks Redis only if `valid` is false."""
         if not self._hold.remaining:
             _on(self._hold, holding.confirm)
+        self._hold.reassure()
 
     def extend(self, ttl: Duration) -> None:
         """Make `ttl` the time left, and what renewals reset it to. It cannot pass `max_hold`."""
@@ -112,8 +114,8 @@ class Lock(BaseLock):
             raise self._busy()
         return lease
 
-    def _leave(self, hold: Hold, error_type: type[BaseException] | None, *_: object) -> None:
-        if not hold.since:
+    def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
+        if hold is None or not hold.since:
             hold = self._hold_to_leave()
         if hold.inherited or (hold.released and hold.lost is None):
             return
@@ -159,13 +161,14 @@ class Leader(BaseLeader):
         Gives the result of work that finishes while it leads, or None after `stop`.
         """
         check_function("work", work, awaits=False)
-        result: T | None = _finish(self._candidacy.run(_Face(self._wiring, Lock), work))
+        result: T | None = _finish(self._candidacy.run(_Face(self._wiring, self._lock_class), work))
         return result
 
     def stop(self) -> None:
         """Stop standing by for good. If this candidate leads, its lease is lost."""
-        engine = self._wiring.thread_engine()
-        engine.reactor.run(self._candidacy.stop(engine), deferrable=True)
+        self._candidacy.stopped = True
+        for engine in self._wiring.own_engines():
+            engine.reactor.run(recipes.end_stopped_leaders(engine), deferrable=True)
 
     def current(self) -> Holder | None:
         """Who leads."""
@@ -240,7 +243,8 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         return _ask(self._wiring, lambda store: store.force_release(*arguments))
 
     def close(self) -> None:
-        """Release every lease, end every wait, and drop the connections. A later call connects again."""
+        """Release every lease, end every wait and leader, and drop the connections. A later call connects again."""
+        self._wiring.closings += 1
         for engine in self._wiring.own_engines():
             self._wiring.retire(engine)
             engine.reactor.run(engine.close(), deferrable=True)
@@ -281,15 +285,12 @@ def current_lease() -> Lease:
     return lease
 
 
-class _Face:
+class _Face(BaseFace):
     """Gives the recipes coroutines that block instead of suspending."""
 
-    def __init__(self, wiring: Wiring, lock_class: type[Lock]) -> None:
-        self._wiring = wiring
-        self._lock_class = lock_class
-
-    def holding(self, name: str, spec: Spec) -> "_Block":
-        return _Block(self._lock_class(self._wiring, (lock_name(name),), spec))
+    async def holding(self, name: str, spec: Spec, body: Callable[[Lease], Awaitable[T]]) -> T:
+        with self._lock_class(self._wiring, (lock_name(name),), spec) as lease:
+            return await body(lease)
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any:
         try:
@@ -303,18 +304,6 @@ class _Face:
 
     async def run(self, steps: Callable[[Engine], Steps[Any]]) -> Any:
         return _run(self._wiring, steps)
-
-
-class _Block:
-    def __init__(self, lock: Lock) -> None:
-        self._lock = lock
-
-    async def __aenter__(self) -> Lease:
-        self._exit = self._lock.__exit__
-        return self._lock.__enter__()
-
-    async def __aexit__(self, *exc_info: Any) -> None:
-        self._exit(*exc_info)
 
 
 class _Stopped(Exception):

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from .._core.engine import Engine, Listener
 from .._core.options import grace_period, seconds, whole
+from .._runtime.logs import log
 from .._runtime.loops import LoopReactor
 from .._runtime.reactor import Reactor
 from .._runtime.signal import Steps
@@ -18,7 +19,7 @@ from .._stores.redis.choice import build_store, check_targets, choose_prefix
 from .._stores.redis.keys import Ids
 from .._stores.redis.store import Context
 from .._stores.redis.transport.targets import Target, parse_targets
-from ..errors import LockError, LockUnavailable
+from ..errors import LockUnavailable
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class Wiring:
             check_targets(self.targets, interop)
         self.listeners: list[Listener] = []
         self.engines: list[Engine] = []
+        self.closings = 0
         self._grace = None if grace is None else grace_period(grace)
         self._replicas = whole("replicas", replicas, least=0, most=100)
         self._interop = interop
@@ -124,16 +126,13 @@ def _targets_from_environment() -> list[Target]:
         raise ValueError(f"{variable}: {error}") from None
 
 
-def on_own_loop(engine: Engine, steps: Steps[T]) -> Awaitable[T]:
-    """Run steps where the engine lives, which is the running loop unless a lease was handed across threads."""
-    reactor, loop = engine.reactor, asyncio.get_running_loop()
+def on_own_loop(engine: Engine, steps: Steps[T], deferrable: bool = False) -> Awaitable[T]:
+    """Run steps where the engine lives, which is the running loop unless the call came from another thread."""
+    reactor: LoopReactor = engine.reactor
+    loop = asyncio.get_running_loop()
     if reactor.loop is loop or reactor.move_to(loop):
-        running: Awaitable[T] = reactor.run(steps)
-        return running
-    if reactor.loop.is_running():
-        return asyncio.wrap_future(asyncio.run_coroutine_threadsafe(reactor.run(steps), reactor.loop))
-    steps.close()
-    raise LockError("this lease belongs to an event loop that is stopped but not closed")
+        return reactor.run(steps)
+    return reactor.run_from_another_loop(steps, deferrable)
 
 
 def _all_engines() -> list[Engine]:
@@ -163,6 +162,7 @@ def _at_exit() -> None:
             asyncio.run(_close_on_new_loop(engine))
         elif not engine.reactor.loop.is_running():
             engine.store.forget()
+    log.flush(LONGEST_PATIENCE)
 
 
 if hasattr(os, "register_at_fork"):

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from .._runtime.clock import NEVER, now
-from .._runtime.owner import is_task
-from .._runtime.reactor import log
+from .._runtime.logs import log
+from .._runtime.owner import in_sight, is_task
 from .._runtime.signal import Signal
 from .._stores.redis.store import EXCLUSIVE, PERMIT, READ, Request
 from .._stores.redis.transport.call import Failure
@@ -120,6 +120,7 @@ def _recovering(claim: Claim) -> LockRecovering:
 async def _take_again(hold: Hold, mine: Sequence[Hold], deadline: float) -> bool:
     """The caller already has this name in some way."""
     name, mode = hold.names[0], hold.spec.share.mode
+    mine = [other for other in mine if in_sight(other.mark)]
     reentrant = {other.spec.share.mode: other for other in mine if other.spec.reentrant and not other.released}
     if hold.spec.reentrant and (outer := reentrant.get(mode)):
         await confirm(outer)
@@ -146,7 +147,7 @@ def _check_nesting(hold: Hold, name: str, mine: Sequence[Hold], deadline: float)
     problem = f"{name!r} is already held by the caller, which would wait for itself; rlock() is reentrant"
     if is_task(hold.owner) and any(other.exit is not None for other in live):
         raise LockError(problem)
-    # The lease may be in other hands by now, or a pool may have reused the thread.
+    # The lease may be in other hands by now.
     log.warning("%s", problem)
 
 
@@ -156,7 +157,7 @@ async def _take_all(hold: Hold, deadline: float) -> bool:
     engine.require("multi")
     for name in names:
         if mine := engine.owned.get((hold.owner, name)):
-            _check_nesting(hold, name, mine, deadline)
+            _check_nesting(hold, name, [other for other in mine if in_sight(other.mark)], deadline)
     run = len(names)
     while True:
         while (taken := len(hold.claims)) < len(names):
@@ -174,7 +175,6 @@ async def _take_all(hold: Hold, deadline: float) -> bool:
                 await _give_up(hold, refused)
                 return False
         if hold.remaining:
-            hold.doubted = False
             last = hold.claims[-1].granted_at
             for claim in hold.claims:
                 if last - claim.granted_at > RETRY and claim.ends != NEVER:

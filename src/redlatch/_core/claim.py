@@ -58,8 +58,8 @@ class Claim(Request):
     )
 
     def __init__(self, engine: "Engine", name: str, spec: Spec, waits: bool) -> None:
-        if engine.closed or spec.stopped:
-            raise LockUnavailable(f"the wait for {name!r} ended: {LEADER_STOPPED if spec.stopped else CLIENT_CLOSED}")
+        if engine.closed or (spec.stopped and spec.stopped()):
+            raise LockUnavailable(f"the wait for {name!r} ended: {CLIENT_CLOSED if engine.closed else LEADER_STOPPED}")
         _, self.ttl, window, term, beat = spec.timing(engine.grace)
         Request.__init__(self, name, spec.share, term, beat if waits else 0, engine.grace)
         self.window = window

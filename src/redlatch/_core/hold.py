@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from .._runtime.clock import now
-from .._runtime.reactor import log
+from .._runtime.logs import log
+from .._runtime.owner import Mark, current_owner
 from ..errors import LockLost
 from .options import Spec
 
@@ -21,13 +22,14 @@ LEADER_STOPPED = "the leader was stopped"
 class Hold:
     __slots__ = (
         "claims",
-        "doubted",
+        "doubters",
         "engine",
         "exit",
         "interrupt",
         "lease",
         "listed",
         "lost",
+        "mark",
         "names",
         "owner",
         "released",
@@ -37,6 +39,7 @@ class Hold:
 
     engine: "Engine"
     owner: object
+    mark: Mark
 
     def __init__(self, names: tuple[str, ...], spec: Spec) -> None:
         self.names = names
@@ -46,7 +49,7 @@ class Hold:
         self.listed = False  # among what its owner has
         self.released = False
         self.lost: str | None = None
-        self.doubted = False  # the holder has seen `valid` be false
+        self.doubters: set[object] | None = None  # of a leader's: the owners who last saw `valid` be false
         self.lease: object = None  # what on_lost gets
         self.interrupt: Any = None  # stops an `async with` body when called
         # A weak reference to what the `with` statement will call. If that dies uncalled, a signal
@@ -68,8 +71,19 @@ class Hold:
         left = until - now()
         if left > 0 and not self.released and self.lost is None and self.engine.pid == os.getpid():
             return left
-        self.doubted = True
         return 0.0
+
+    def look(self) -> float:
+        """`remaining`, for a user who may act on it."""
+        left = self.remaining
+        if self.doubters is not None:
+            (self.doubters.discard if left else self.doubters.add)(current_owner())
+        return left
+
+    def reassure(self) -> None:
+        """The caller has been told that the lease is unbroken."""
+        if self.doubters:
+            self.doubters.discard(current_owner())
 
     def lose(self, reason: str, tell: bool) -> None:
         if self.lost is not None or self.released:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from .._runtime.clock import now
-from .._runtime.reactor import log
+from .._runtime.logs import log
 from .._runtime.signal import Signal, Steps
 from .._stores.redis.transport.call import Failure
 from ..errors import LockNotOwned, LockUnavailable

@@ -28,7 +28,7 @@ LOCK_OPTIONS = frozenset({"ttl", "wait", "renew", "min_hold", "max_hold", "on_lo
 
 @dataclass(slots=True)
 class Spec:
-    """Everything about a lock but its name. Only a leader changes its own, to stop."""
+    """Everything about a lock but its name."""
 
     kind: str
     share: Share
@@ -40,7 +40,7 @@ class Spec:
     max_hold: float = NEVER
     on_lost: Callable[[Any], object] | None = None
     outlasts_outages: bool = False
-    stopped: bool = False
+    stopped: Callable[[], bool] | None = None  # whether a leader has been told to stop
     _timing: Timing | None = field(default=None, init=False)
 
     def timing(self, grace: float) -> Timing:

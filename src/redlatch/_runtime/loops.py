@@ -5,17 +5,23 @@ import contextvars
 import inspect
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from ..errors import LockError
 from .clock import NEVER, now
 from .eagerness import Eagerness
-from .reactor import Reactor, Stream, log, shielded
+from .logs import log
+from .reactor import Reactor, Stream, shielded
 from .signal import Steps
 from .socket_thread import SocketThread
 
 T = TypeVar("T")
+
+OTHER_LOOPS_PATIENCE = 1.0
+STOPPED = "this lease belongs to an event loop that is stopped but not closed"
 
 
 class LoopReactor(Reactor):
@@ -69,6 +75,42 @@ class LoopReactor(Reactor):
             steps.close()
             raise
 
+    async def run_from_another_loop(self, steps: Steps[T], deferrable: bool) -> T:
+        """Have this reactor's loop drive a coroutine. If that loop closes meanwhile, the caller's takes over.
+
+        That loop may be stopped, or blocked on the caller's thread. A `deferrable` call is then left for later.
+        """
+        if not (deferrable or self.loop.is_running()):
+            steps.close()
+            raise LockError(STOPPED)
+        outcome: Future[T] = Future()
+        self.post(partial(self._drive, steps, outcome))
+        if not self.loop.is_running() and deferrable:
+            return cast(T, None)
+        answer, limit = asyncio.wrap_future(outcome), now() + OTHER_LOOPS_PATIENCE
+        while not answer.done():
+            await asyncio.wait([answer], timeout=0.01)
+            self.move_to(asyncio.get_running_loop())
+            if now() > limit and not answer.done():
+                if deferrable:
+                    return cast(T, None)
+                if not self.loop.is_running():
+                    raise LockError(STOPPED)
+        return answer.result()
+
+    def _drive(self, steps: Steps[T], outcome: Future[T]) -> None:
+        # With callbacks, since a task would be cancelled as its loop ends.
+        try:
+            signal = steps.send(None)
+        except StopIteration as stop:
+            outcome.set_result(stop.value)
+        except Exception as error:
+            outcome.set_exception(error)
+        else:
+            signal.waker = partial(self.post, partial(self._drive, steps, outcome))
+            if signal.deadline != NEVER:
+                self.call_at(signal.deadline, signal.set)
+
     def _wake(self, future: asyncio.Future[None]) -> None:
         if not future.done():
             self._woken.add(future)
@@ -85,7 +127,11 @@ class LoopReactor(Reactor):
         self._arm(self._next_timer())
 
     def _deliver(self, done: Callable[[Any], object], result: object) -> None:
-        self._arrivals.append(partial(done, result))
+        self.post(partial(done, result))
+
+    def post(self, callback: Callable[[], object]) -> None:
+        """Call back soon, from any thread."""
+        self._arrivals.append(callback)
         with suppress(RuntimeError):  # the loop is closed, and the next one takes the arrival
             self.loop.call_soon_threadsafe(self._take_arrivals, context=contextvars.Context())
 

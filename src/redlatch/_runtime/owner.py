@@ -1,8 +1,16 @@
-"""Who is calling: the running task, else the greenlet, else the thread."""
+"""Who is calling.
+
+The *owner* is the running task, else the greenlet, else the thread. But a pool's thread serves one request after
+another, each in a `contextvars` context of its own. So an acquisition also leaves a *mark* in the caller's context,
+which only that context and later copies of it can see.
+"""
 
 import asyncio
+import itertools
 import sys
 import threading
+import weakref
+from contextvars import ContextVar
 
 
 class ThreadOwner:
@@ -40,3 +48,41 @@ def is_task(owner: object) -> bool:
 def outlives_exit(owner: object) -> bool:
     """Whether the owner is a daemon thread, which goes on running through `atexit`."""
     return isinstance(owner, ThreadOwner) and owner.thread.daemon and owner.thread.is_alive()
+
+
+class Trail(itertools.count):  # type: ignore[type-arg]
+    """Numbers a run of marks, each made in sight of the one before. So a context keeps only its latest."""
+
+    __slots__ = ("__weakref__", "branched_from")
+
+    # The last number in sight on each earlier trail. Weak, so that trails which nothing is held on fall away.
+    branched_from: dict["weakref.ref[Trail]", int]
+
+
+Mark = tuple[Trail, int]
+
+_latest: ContextVar[Mark | None] = ContextVar("redlatch_mark", default=None)
+
+
+def leave_mark() -> Mark:
+    earlier: dict[weakref.ref[Trail], int] = {}
+    if (latest := _latest.get()) is not None:
+        trail, number = latest
+        if next(trail) == number + 1:
+            _latest.set(mark := (trail, number + 1))
+            return mark
+        # Another copy of this context has carried the trail on.
+        earlier = {other: last for other, last in trail.branched_from.items() if other() is not None}
+        earlier[weakref.ref(trail)] = number
+    trail = Trail(1)
+    trail.branched_from = earlier
+    _latest.set(mark := (trail, 0))
+    return mark
+
+
+def in_sight(mark: Mark) -> bool:
+    """Whether the mark was left in the caller's context, or in one that this was copied from afterwards."""
+    if (latest := _latest.get()) is None:
+        return False
+    trail, number = latest
+    return mark[1] <= (number if mark[0] is trail else trail.branched_from.get(weakref.ref(mark[0]), -1))

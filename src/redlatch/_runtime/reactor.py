@@ -1,18 +1,15 @@
 """What the lock logic needs from threads or from an event loop."""
 
-import _thread
 import heapq
 import itertools
-import logging
 import socket
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sized
 from typing import Any, Protocol
 
 from .clock import NEVER, now
-
-log = logging.getLogger("redlatch")
+from .logs import log
+from .spawning import spawn
 
 
 class Stream(Protocol):
@@ -92,23 +89,6 @@ class Reactor(ABC):
     @abstractmethod
     def resolve(self, coroutine: Coroutine[Any, Any, Any], timeout: float) -> Any:
         """Await a user's coroutine from offloaded work."""
-
-
-def spawn(name: str, work: Callable[[], object]) -> bool:
-    """Start a daemon thread. False where none can be had, as inside `atexit` on Python 3.12."""
-
-    def start() -> None:
-        try:
-            threading.Thread(target=work, name=name, daemon=True).start()
-        except RuntimeError:
-            work()
-
-    try:
-        # At one remove, because an exception from a signal handler can wreck Thread.start half way.
-        _thread.start_new_thread(start, ())
-    except RuntimeError:
-        return False
-    return True
 
 
 def reraise_if_from_handler(error: OSError) -> None:

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from .polling import Poll, Ready, bell_pair, drain, new_poll, ring
-from .reactor import Stream, spawn
+from .reactor import Stream
+from .spawning import spawn
 
 LONGEST_POLL_MS = 60_000
 Watch = tuple[Callable[[Stream], None], Stream]

@@ -10,8 +10,9 @@ from typing import Any, TypeVar, cast
 from ..errors import LockError
 from .clock import NEVER, now
 from .lane import Lane
-from .reactor import Reactor, Stream, shielded, spawn
+from .reactor import Reactor, Stream, shielded
 from .signal import Steps
+from .spawning import spawn
 
 T = TypeVar("T")
 Callback = tuple[Callable[..., object], object]

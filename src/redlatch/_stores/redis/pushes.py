@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..._runtime.clock import NEVER, now
-from ..._runtime.reactor import log
+from ..._runtime.logs import log
 from ..._runtime.signal import ignore
 from .shelves import DEAF, Shelf
 from .transport.call import Call, Failure, pack
