@@ -3,10 +3,12 @@
 import copy
 import inspect
 import math
+import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from types import TracebackType
+from types import FrameType, TracebackType
 from typing import Any, Unpack, cast
 
 import redlatch
@@ -29,7 +31,7 @@ class Lock(redlatch.Lock):
         self._request = request
         self._plain_lock = request.make(request.names, request.permits, request.options)
         self._recent: deque[Lease] = deque(maxlen=REMEMBERED)
-        self._entered: dict[Lease, None] = {}
+        self._entered: dict[Lease, FrameType] = {}
 
     @property
     def name(self) -> str:
@@ -62,27 +64,30 @@ class Lock(redlatch.Lock):
         lease.release()
 
     def _own_lease(self) -> Lease | None:
-        own = leases_of_caller(self._request)
-        lost = (lease for lease in list(self._recent) if lease.siblings is own and lease.lost and not lease.left)
-        return next((each for each in reversed([*lost, *list(own)]) if each.request.mode == self._request.mode), None)
+        """The caller's latest. Failing that, one that its thread took through this object, which may be lost."""
+        mode, thread = self._request.mode, threading.current_thread()
+        own = (lease for lease in reversed(list(leases_of_caller(self._request))) if lease.request.mode == mode)
+        recent = (lease for lease in reversed(list(self._recent)) if lease.thread is thread and not lease.left)
+        return next(own, None) or next(recent, None)
 
     def __enter__(self) -> Lease:
         lease = self.acquire()
         if lease is None:
             wait = _waiting_time(self._request.options.get("wait"))
             raise LockBusy(f"{self.name!r} was held by someone else for the whole wait of {wait:g} s")
-        self._entered[lease] = None
+        self._entered[lease] = sys._getframe(1)
         return lease
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        # A generator's block may be left on another thread than the one that entered it.
-        entered, own = list(self._entered), leases_of_caller(self._request)
-        blocks = [lease for lease in entered if lease.siblings is own]
+        # A `with` statement is known by its frame, whichever thread resumes it. An ExitStack is known by its thread.
+        entered, frame, thread = self._entered.copy(), sys._getframe(1), threading.current_thread()
+        blocks = [lease for lease in entered if entered[lease] is frame]
+        blocks = blocks or [lease for lease in entered if lease.thread is thread]
         if not blocks and len(entered) != 1:
             raise LockNotOwned(f"this thread did not enter {self!r}: give each such block a lock object of its own")
-        lease = (blocks or entered)[-1]
+        lease = (blocks or list(entered))[-1]
         del self._entered[lease]
         with suppress(LockNotOwned if kind is None else LockError):
             lease.release()

@@ -5,11 +5,10 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
-
-from asgiref.local import Local
 
 import redlatch
 from redlatch import LockError, LockNotOwned, LockUnavailable
@@ -43,15 +42,24 @@ class _Leases(dict["Lease", None]):
     """A dict that can be weakly referred to."""
 
 
-_caller = Local(thread_critical=True)
+class _Caller:
+    """A thread in one `contextvars` context, since a pool's thread serves many requests."""
+
+    def __init__(self) -> None:
+        self.thread = threading.current_thread()
+        self.leases = weakref.WeakValueDictionary[object, _Leases]()
+
+
+_caller: ContextVar[_Caller | None] = ContextVar("redlatch_django_caller", default=None)
 
 
 def leases_of_caller(request: Request) -> dict["Lease", None]:
     """Those on the request's names that the caller has not left or lost, oldest first."""
-    if not hasattr(_caller, "leases"):
-        _caller.leases = weakref.WeakValueDictionary()
-    leases: _Leases = _caller.leases.setdefault((request.client, request.names), _Leases())
-    return leases
+    caller = _caller.get()
+    if caller is None or caller.thread is not threading.current_thread() or not any(caller.leases.values()):
+        # One that holds nothing may have come with a context that several requests copied.
+        _caller.set(caller := _Caller())
+    return caller.leases.setdefault((request.client, request.names), _Leases())
 
 
 class Grant:
@@ -140,10 +148,12 @@ class Lease(redlatch.Lease):
         self.left = False
         self.lost = False
         self.taken_until = 0.0  # when its `min_hold` ends
-        self.siblings = leases_of_caller(request)
+        self.thread = threading.current_thread()
+        self.siblings: dict[Lease, None] = {}
 
     def begin(self) -> None:
         self.taken_until = time.monotonic() + in_seconds(self.request.options.get("min_hold") or 0)
+        self.siblings = leases_of_caller(self.request)
         self.siblings[self] = None
 
     def lose(self) -> None:

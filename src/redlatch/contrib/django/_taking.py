@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from redlatch import LockBusy, LockError
 
-from ._leases import Grant, Lease, Request
+from ._leases import Grant, Lease, Request, leases_of_caller
 from ._transactions import Transaction, current_transactions, open_transactions
 
 # Transactions can wait for each other through locks and rows, in a cycle that neither Redis nor the database sees.
@@ -54,6 +54,10 @@ def _lenders(request: Request, name: str) -> Iterator[Grant]:
             yield grant
 
 
+def _reenters(request: Request, outer: Lease) -> bool:
+    return request.reentrant and outer.request.reentrant and outer in leases_of_caller(request)
+
+
 def _plan_names(request: Request) -> Plan:
     plan, missing = Plan(), []
     for name in request.names:
@@ -61,7 +65,7 @@ def _plan_names(request: Request) -> Plan:
             mode = grant.first.request.mode
             users = [user for user in grant.users if name in user.request.names]
             inside = [user for user in users if not user.left]
-            if mode == "permit" or (inside and not all(each.reentrant for each in (request, inside[0].request))):
+            if mode == "permit" or (inside and not _reenters(request, inside[0])):
                 continue
             if mode == "read" and request.mode != "read":
                 # Two readers that both kept their place and waited to write would deadlock.

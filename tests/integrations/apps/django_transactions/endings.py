@@ -5,6 +5,7 @@ import gc
 import io
 import unittest
 from contextlib import suppress
+from contextvars import copy_context
 from unittest import mock
 
 import django.test
@@ -14,7 +15,7 @@ from django.db import IntegrityError, connection, connections, transaction
 from django.db.transaction import atomic
 
 import redlatch
-from redlatch import LockError, LockLost, testing
+from redlatch import LockError, LockLost, LockNotOwned, testing
 from redlatch.contrib.django import alocks, locks
 from tests.integrations.apps.django_transactions.support import (
     committed,
@@ -143,15 +144,31 @@ def test_a_lease_that_another_thread_releases():
     assert not held()
 
 
-def test_a_block_that_another_thread_leaves():
-    def body():
-        with locks.lock("a"):
-            yield
+def test_a_block_that_another_thread_leaves_releases_its_own_lease():
+    shared = locks.semaphore("a", 2)
 
-    generator = body()
-    next(generator)
-    assert held()
-    elsewhere(generator.close)
+    def body():
+        with shared as lease:
+            yield lease
+
+    blocks = body(), body()
+    first, second = map(next, blocks)
+    elsewhere(blocks[0].close)
+    assert not first.valid and second.valid
+    blocks[1].close()
+    assert not held()
+
+
+def test_requests_that_share_a_thread_are_rivals():
+    with atomic():
+        touch(locks.lock("a"))
+        one, other = copy_context(), copy_context()
+        lease = one.run(locks.rlock("a").acquire)
+        assert one.run(locks.rlock("a").owned) and not other.run(locks.rlock("a").owned)
+        assert other.run(locks.rlock("a", wait=0).acquire) is None
+        with pytest.raises(LockNotOwned):
+            other.run(locks.rlock("a").release)
+        lease.release()
     assert not held()
 
 
