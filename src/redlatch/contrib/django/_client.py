@@ -5,14 +5,16 @@ import inspect
 import math
 import sys
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from types import FrameType, TracebackType
-from typing import Any, Unpack, cast
+from functools import partial
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 import redlatch
 from redlatch import LockBusy, LockError, LockNotOwned, LockOptions, ReadWriteLock
+from redlatch._api.blocks import WITH
 
 from ._leases import Duration, Lease, Request, in_seconds, leases_of_caller
 from ._taking import take
@@ -26,12 +28,36 @@ def _waiting_time(wait: Duration | None) -> float:
     return math.inf if wait is None or in_seconds(wait) == -1 else in_seconds(wait)
 
 
+class _Entering(threading.local):
+    lease: Lease | None = None
+
+
+_entering = _Entering()
+
+
+class _ExitMethod:
+    """Ties a `with` statement to its own Lease, as the plain lock's exit method does to its hold."""
+
+    def __get__(self, lock: "Lock | None", owner: type | None = None) -> Callable[..., None]:
+        if lock is None:
+            return lambda lock, *exc_info: lock._leave_block(None, *exc_info)
+        caller = sys._getframe(1)
+        if caller.f_code.co_code[caller.f_lasti] not in WITH:
+            return partial(lock._leave_block, None)
+        lease = Lease(lock._request)
+        leave = partial(lock._leave_block, lease)
+        # If the statement drops this with the lease still held, a signal handler's exception cut the exit short.
+        lease.exit = weakref.ref(leave, lambda _: lease.leave_quietly())
+        _entering.lease = lease
+        return leave
+
+
 class Lock(redlatch.Lock):
     def __init__(self, request: Request) -> None:
         self._request = request
         self._plain_lock = request.make(request.names, request.permits, request.options)
         self._recent: deque[Lease] = deque(maxlen=REMEMBERED)
-        self._entered: dict[Lease, FrameType] = {}
+        self._stacked: dict[Lease, None] = {}  # entered by an ExitStack or the like
 
     @property
     def name(self) -> str:
@@ -51,9 +77,17 @@ class Lock(redlatch.Lock):
         if timeout is not None:
             request.make(request.names[:1], request.permits, {"wait": timeout})  # likewise, if it is no duration
         wait = _waiting_time(request.options.get("wait") if timeout is None else timeout) if blocking else 0
-        if lease := take(request, wait):
+        return self._fill(Lease(request), wait)
+
+    def _fill(self, lease: Lease, wait: float) -> Lease | None:
+        try:
+            if not take(lease, wait):
+                return None
             self._recent.append(lease)
-        return lease
+            return lease
+        except BaseException:
+            lease.leave_quietly()
+            raise
 
     def release(self) -> None:
         lease = self._own_lease()
@@ -71,26 +105,33 @@ class Lock(redlatch.Lock):
         return next(own, None) or next(recent, None)
 
     def __enter__(self) -> Lease:
-        lease = self.acquire()
-        if lease is None:
-            wait = _waiting_time(self._request.options.get("wait"))
+        lease, _entering.lease = _entering.lease, None
+        if lease is None or lease.request is not self._request or lease.left:
+            lease = Lease(self._request)
+        wait = _waiting_time(self._request.options.get("wait"))
+        if not self._fill(lease, wait):
+            lease.exit = None
             raise LockBusy(f"{self.name!r} was held by someone else for the whole wait of {wait:g} s")
-        self._entered[lease] = sys._getframe(1)
+        if lease.exit is None:
+            self._stacked[lease] = None
         return lease
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
-        # A `with` statement is known by its frame, whichever thread resumes it. An ExitStack is known by its thread.
-        entered, frame, thread = self._entered.copy(), sys._getframe(1), threading.current_thread()
-        blocks = [lease for lease in entered if entered[lease] is frame]
-        blocks = blocks or [lease for lease in entered if lease.thread is thread]
-        if not blocks and len(entered) != 1:
-            raise LockNotOwned(f"this thread did not enter {self!r}: give each such block a lock object of its own")
-        lease = (blocks or list(entered))[-1]
-        del self._entered[lease]
-        with suppress(LockNotOwned if kind is None else LockError):
+    def _leave_block(self, lease: Lease | None, error_type: type[BaseException] | None, *_: object) -> None:
+        lease = lease or self._unstack()
+        with suppress(LockNotOwned if error_type is None else LockError):
             lease.release()
+        lease.exit = None
+
+    def _unstack(self) -> Lease:
+        stacked, thread = list(self._stacked), threading.current_thread()
+        own = [lease for lease in stacked if lease.thread is thread]
+        if not own and len(stacked) != 1:
+            raise LockNotOwned(f"{self!r} was entered by others: use a lock object per ExitStack")
+        del self._stacked[lease := (own or stacked)[-1]]
+        return lease
+
+    if not TYPE_CHECKING:
+        __exit__ = _ExitMethod()
 
     def __repr__(self) -> str:
         return repr(self._plain_lock)

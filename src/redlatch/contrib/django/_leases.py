@@ -1,8 +1,12 @@
-"""A Grant is a lease on the server. A Lease is one caller's use of it, which can end before the transaction does."""
+"""A Grant is a lease on the server. A Lease is one caller's use of it, which can end before the transaction does.
 
+A signal handler's exception, such as Celery's soft time limit, can arrive anywhere. So each step that lets go of
+something is safe to repeat.
+"""
+
+import os
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
@@ -38,16 +42,13 @@ class Request:
     stores_result: bool = False
 
 
-class _Leases(dict["Lease", None]):
-    """A dict that can be weakly referred to."""
-
-
 class _Caller:
     """A thread in one `contextvars` context, since a pool's thread serves many requests."""
 
     def __init__(self) -> None:
         self.thread = threading.current_thread()
-        self.leases = weakref.WeakValueDictionary[object, _Leases]()
+        self.leases: dict[object, dict[Lease, None]] = {}
+        self.sweep_at = 16
 
 
 _caller: ContextVar[_Caller | None] = ContextVar("redlatch_django_caller", default=None)
@@ -59,7 +60,11 @@ def leases_of_caller(request: Request) -> dict["Lease", None]:
     if caller is None or caller.thread is not threading.current_thread() or not any(caller.leases.values()):
         # One that holds nothing may have come with a context that several requests copied.
         _caller.set(caller := _Caller())
-    return caller.leases.setdefault((request.client, request.names), _Leases())
+    # Any thread may remove a lease, but only this one removes a name.
+    if len(caller.leases) >= caller.sweep_at:
+        caller.leases = {key: leases for key, leases in caller.leases.items() if leases}
+        caller.sweep_at = 2 * len(caller.leases) + 16
+    return caller.leases.setdefault((request.client, request.names), {})
 
 
 class Grant:
@@ -75,16 +80,15 @@ class Grant:
         self.users = {first: permits}
         self.listeners = [first]
         self.transactions: set[Transaction] = set()
-        self._releasing = threading.Lock()
 
     def _keys(self) -> Iterable[object]:
         return ((self.first.request.client, name) for name in self.names)
 
     def keep_for(self, transactions: Iterable[Transaction]) -> None:
         for transaction in set(transactions) - self.transactions:
-            self.transactions.add(transaction)
             for key in self._keys():
                 transaction.kept.setdefault(key, {})[self] = None
+            self.transactions.add(transaction)
 
     def lose(self, lease: redlatch.Lease) -> None:
         self.lease = lease
@@ -92,8 +96,9 @@ class Grant:
             listener.lose()
 
     def confirm(self) -> None:
-        if not self.first.left:
-            return  # its holder will hear of a loss, as it would outside a transaction
+        # A holder that has not left yet will hear of a loss itself, as it would outside a transaction.
+        if not (self.first.left and self.transactions):
+            return
         request = self.first.request
         # A renewal shows a forced release, and gives the commit a whole window. But it would retime an outer lease.
         if not (request.reentrant and leases_of_caller(request)):
@@ -103,10 +108,10 @@ class Grant:
 
     def let_go(self, transaction: Transaction) -> None:
         self.transactions.discard(transaction)
-        self.release_if_unused()
+        self._release_if_unused()
 
     def after_leaving(self) -> None:
-        if not self.release_if_unused():
+        if not self._release_if_unused():
             # Another thread may end the transaction, and so release it, at any moment.
             with suppress(LockNotOwned):
                 self.lease.check()
@@ -114,23 +119,20 @@ class Grant:
     def give_up(self) -> None:
         """Release it ahead of its transactions. If it turns out to be lost, they still roll back."""
         self.lease.release()
-        for transaction in self.transactions:
-            for key in self._keys():
-                del transaction.kept[key][self]
         self.transactions.clear()
 
-    def release_if_unused(self) -> bool:
+    def _release_if_unused(self) -> bool:
         users = list(self.users)
-        if self.transactions or not all(user.left for user in users) or not self._releasing.acquire(blocking=False):
+        if self.transactions or not all(user.left for user in users):
             return False
         # Redis knows only the first user's `min_hold`.
         owed = max((user.taken_until for user in users if user is not self.first), default=0) - time.monotonic()
         if owed > 0:
-            self.lease.check()
             timer = threading.Timer(owed, self._release_quietly)
             timer.daemon = True
             timer.start()
-        else:
+            return False
+        with suppress(LockNotOwned):
             self.lease.release()
         return True
 
@@ -145,6 +147,8 @@ class Lease(redlatch.Lease):
     def __init__(self, request: Request) -> None:
         self.request = request
         self.parts: list[Grant] = []
+        self.pid = os.getpid()
+        self.exit: object = None  # watches its `with` statement
         self.left = False
         self.lost = False
         self.taken_until = 0.0  # when its `min_hold` ends
@@ -209,12 +213,31 @@ class Lease(redlatch.Lease):
 
     def release(self) -> None:
         self._require_not_left()
-        transactions = open_transactions()
-        for grant in self.parts:
-            grant.keep_for(transactions)
+        if self.pid != os.getpid():
+            raise LockNotOwned(f"the lease on {self.name!r} belongs to the parent of this forked process")
+        try:
+            self.leave()
+        except LockError:
+            raise
+        except BaseException:
+            self.leave_quietly()
+            raise
+
+    def leave(self) -> None:
+        granted = [grant for grant in self.parts if self in grant.users and hasattr(grant, "lease")]
+        if not self.left:
+            transactions = open_transactions()
+            for grant in granted:
+                grant.keep_for(transactions)
         self.left = True
         self.siblings.pop(self, None)
-        for_all(self.parts, Grant.after_leaving)
+        for_all(granted, Grant.after_leaving)
+
+    def leave_quietly(self) -> None:
+        if self.pid == os.getpid():
+            with suppress(LockError):
+                self.leave()
+        self.exit = None
 
     def _require_not_left(self) -> None:
         if self.left:

@@ -3,13 +3,12 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from redlatch import LockBusy, LockError
 
 from ._leases import Grant, Lease, Request, leases_of_caller
-from ._transactions import Transaction, current_transactions, open_transactions
+from ._transactions import current_transactions, open_transactions
 
 # Transactions can wait for each other through locks and rows, in a cycle that neither Redis nor the database sees.
 LONGEST_WAIT = 60.0
@@ -23,8 +22,9 @@ class Plan:
     own_min_hold: float = math.inf  # when the next `min_hold` of this transaction that is in the way ends
 
 
-def take(request: Request, wait: float) -> Lease | None:
-    transactions = open_transactions()
+def take(lease: Lease, wait: float) -> bool:
+    """False if someone else has the lock. After an exception, the caller must leave the lease."""
+    request, transactions = lease.request, open_transactions()
     limited = bool(transactions) and wait == math.inf
     deadline = time.monotonic() + (LONGEST_WAIT if limited else wait)
     while True:
@@ -32,8 +32,11 @@ def take(request: Request, wait: float) -> Lease | None:
         limit = min(deadline, plan.own_min_hold)
         if request.mode != "permit" and plan.own_min_hold < math.inf:
             time.sleep(max(limit - time.monotonic(), 0))
-        elif lease := _carry_out(request, plan, max(limit - time.monotonic(), 0), transactions):
-            return lease
+        elif _carry_out(lease, plan, max(limit - time.monotonic(), 0)):
+            for grant in lease.parts:
+                # Now and not only on leaving, since another thread may release it.
+                grant.keep_for(transactions)
+            return True
         if limit == deadline:
             break
     if limited:
@@ -41,14 +44,14 @@ def take(request: Request, wait: float) -> Lease | None:
             f"{request.names[0]!r} was held by someone else for {LONGEST_WAIT:g} s, the longest that a transaction "
             "waits unless it is given a wait=. Do two transactions take their locks or rows in different orders?"
         )
-    return None
+    return False
 
 
 def _lenders(request: Request, name: str) -> Iterator[Grant]:
     """The grants on a name that have been left, and that no other thread's transaction keeps."""
     transactions = current_transactions()
     for grant in {each: None for own in transactions for each in own.kept.get((request.client, name), ())}:
-        if grant.first.left and grant.transactions.issubset(transactions):
+        if grant.first.left and grant.transactions and grant.transactions.issubset(transactions):
             now = time.monotonic()
             grant.users = {user: n for user, n in grant.users.items() if not user.left or user.taken_until > now}
             yield grant
@@ -98,30 +101,20 @@ def _plan_permits(request: Request) -> Plan:
     return plan
 
 
-def _carry_out(request: Request, plan: Plan, wait: float, transactions: list[Transaction]) -> Lease | None:
-    lease = Lease(request)
-    lease.parts += plan.lent
+def _carry_out(lease: Lease, plan: Plan, wait: float) -> bool:
+    request, lease.parts = lease.request, list(plan.lent)
     for grant in plan.lent:
         grant.lease.check()
     if plan.names:
         fresh = Grant(lease, plan.names, plan.permits)
         lease.parts.append(fresh)
         lock = request.make(plan.names, plan.permits, {**request.options, "on_lost": fresh.lose})
-        granted = lock.acquire(timeout=wait)
-        if granted is None:
-            return None
+        if (granted := lock.acquire(timeout=wait)) is None:
+            return False
         fresh.lease = granted
-    try:
-        lease.begin()
-        for grant, permits in plan.lent.items():
-            grant.users[lease] = permits
-            grant.listeners.append(lease)
-            grant.lease.check()  # it may have been lost while we waited for the rest
-        for grant in lease.parts:
-            # Now and not only on leaving, since another thread may release it.
-            grant.keep_for(transactions)
-        return lease
-    except BaseException:
-        with suppress(LockError):
-            lease.release()
-        raise
+    lease.begin()
+    for grant, permits in plan.lent.items():
+        grant.users[lease] = permits
+        grant.listeners.append(lease)
+        grant.lease.check()  # it may have been lost while we waited for the rest
+    return True

@@ -21,15 +21,15 @@ T = TypeVar("T")
 
 
 def for_all(items: Iterable[T], action: Callable[[T], object]) -> None:
-    """Go on past any exception, such as a signal handler's, and raise one at the end. A LockError ranks last."""
+    """Go on past a LockError, and raise the first at the end."""
     errors = []
     for item in items:
         try:
             action(item)
-        except BaseException as error:
+        except LockError as error:
             errors.append(error)
     if errors:
-        raise min(errors, key=lambda error: isinstance(error, LockError))
+        raise errors[0]
 
 
 class Kept(Protocol):
@@ -55,12 +55,15 @@ class Transaction:
             each.confirm()
 
     def end(self, committed: bool = False) -> None:
-        ending, self.kept, self.test_savepoint = self._all(), {}, None
+        """If a signal handler's exception cuts this short, the next call finishes it. `atomic` always makes one."""
+        loss = None
         try:
-            for_all(ending, lambda each: each.let_go(self))
+            for_all(self._all(), lambda each: each.let_go(self))
         except LockError as error:
-            if committed:
-                raise LockLost(f"{error}. The transaction had committed by then") from None
+            loss = error
+        self.kept, self.test_savepoint = {}, None
+        if loss and committed:
+            raise LockLost(f"{loss}. The transaction had committed by then")
 
 
 def current_transactions() -> list[Transaction]:

@@ -2,11 +2,13 @@
 
 import asyncio
 import gc
+import inspect
 import io
+import itertools
+import sys
 import unittest
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 from contextvars import copy_context
-from unittest import mock
 
 import django.test
 import pytest
@@ -14,7 +16,6 @@ from asgiref.sync import async_to_sync
 from django.db import IntegrityError, connection, connections, transaction
 from django.db.transaction import atomic
 
-import redlatch
 from redlatch import LockError, LockLost, LockNotOwned, testing
 from redlatch.contrib.django import alocks, locks
 from tests.integrations.apps.django_transactions.support import (
@@ -67,17 +68,43 @@ def test_a_commit_that_fails():
     assert not committed() and not held()
 
 
-def test_an_interrupted_release_does_not_strand_the_others():
-    release, interruptions = redlatch.Lease.release, [KeyboardInterrupt]
+class TimeLimit(Exception):
+    pass
 
-    def interrupted(lease):
-        release(lease)
-        if interruptions:
-            raise interruptions.pop()
 
-    with mock.patch.object(redlatch.Lease, "release", interrupted), pytest.raises(KeyboardInterrupt), atomic():
-        touch(locks.lock("a")), touch(locks.lock("b"))
-    assert not rival.statuses()
+def interrupted(work, call):
+    """Whether a signal handler's exception came, as the integration began its nth call."""
+    calls = itertools.count()
+
+    def handler(frame, event, _):
+        ours = frame.f_globals["__name__"].startswith("redlatch.contrib")
+        # The last thing that `atomic` calls cannot guard its own first step, nor can a generator that is collected.
+        exempt = frame.f_code.co_name == "_set_autocommit" or frame.f_code.co_flags & inspect.CO_GENERATOR
+        if event == "call" and ours and not exempt and next(calls) == call:
+            raise TimeLimit
+
+    sys.setprofile(handler)
+    try:
+        work()
+    except TimeLimit:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.parametrize("around", [nullcontext, atomic])
+def test_an_exception_from_a_signal_handler_strands_nothing(around):
+    def work():
+        with around():
+            touch(locks.lock("a"))
+            touch(locks.multi(["a", "b"]))
+
+    for call in itertools.count():
+        if not interrupted(work, call):
+            break
+        assert not held("a") and not held("b"), call
+    assert call > 20
 
 
 def test_a_connection_that_is_closed():
@@ -156,6 +183,19 @@ def test_a_block_that_another_thread_leaves_releases_its_own_lease():
     elsewhere(blocks[0].close)
     assert not first.valid and second.valid
     blocks[1].close()
+    assert not held()
+
+
+def test_an_exit_stack():
+    lock = locks.rlock("a")
+    with atomic():
+        with ExitStack() as outer:
+            first = outer.enter_context(lock)
+            with ExitStack() as inner:
+                second = inner.enter_context(lock)
+            inspect.getmembers(lock)
+            assert first.valid and not second.valid
+        assert held() and not first.valid
     assert not held()
 
 
