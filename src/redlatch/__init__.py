@@ -4,7 +4,7 @@ from . import asyncio
 from ._api.base import LockOptions, ReadWriteLock
 from ._api.blocking import Client, Countdown, Leader, Lease, Lock, connect, current_lease
 from .errors import LockBusy, LockError, LockLost, LockNotOwned, LockRecovering, LockUnavailable
-from .records import Event, Holder, Status, Waiter
+from .records import Event, Holder, Pause, Status, Waiter
 
 __all__ = [
     "Client",
@@ -21,6 +21,7 @@ __all__ = [
     "LockOptions",
     "LockRecovering",
     "LockUnavailable",
+    "Pause",
     "ReadWriteLock",
     "Status",
     "Waiter",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-__all__ = ["Event", "Holder", "Status", "Waiter"]
+__all__ = ["Event", "Holder", "Pause", "Status", "Waiter"]
 
 Mode = Literal["exclusive", "read", "permit", "countdown"]
 Kind = Literal["lock", "rwlock", "semaphore", "countdown", "foreign", "free"]
@@ -22,6 +22,7 @@ class Holder:
     age: float
     token: int
     remaining: float
+    grace: float | None = None  # None if the store has none, or an earlier release made the grant
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,15 @@ class Waiter:
     mode: Mode
     permits: int
     age: float
+    grace: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Why a client would be granted nothing just now, and for how long. None means until that is mended."""
+
+    reason: str
+    remaining: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,11 +60,18 @@ class Status:
     waiters: tuple[Waiter, ...] = ()
     limit: int | None = None
     left: int | None = None
+    pause: Pause | None = None  # only `status()` looks for one
 
     @property
     def locked(self) -> bool:
         """Whether anyone holds the name."""
         return bool(self.holders) or self.kind == "foreign"
+
+    @property
+    def graces(self) -> tuple[float, ...]:
+        """Each `grace` that a holder or a waiter has, in order. A name's users should all have the same."""
+        parties: tuple[Holder | Waiter, ...] = (*self.holders, *self.waiters)
+        return tuple(sorted({each.grace for each in parties if each.grace is not None and each.mode != "countdown"}))
 
 
 @dataclass(frozen=True, slots=True)

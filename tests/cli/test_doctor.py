@@ -8,11 +8,14 @@ import redlatch
 from redlatch import testing
 from redlatch.diagnostics import checks, diagnose, probe
 from redlatch.diagnostics.deployment import Deployment
+from tests.faults.losses import age, command
+from tests.support.imitations import imitate
 
 
 def trouble(report):
     return {(finding.check, finding.level) for finding in report.findings if finding.level != "ok"} - {
-        ("round trip", "warning")  # a busy machine earns it
+        ("round trip", "warning"),  # a busy machine earns it
+        ("grants", "warning"),  # and a new server this
     }
 
 
@@ -21,7 +24,8 @@ def text(report):
 
 
 def test_the_command_reports_and_sets_its_status(cli, server):
-    healthy = cli("doctor", "--grace", "10")
+    age(server)
+    healthy = cli("doctor", "--grace", "0.5")
     assert healthy.returncode == 0
     assert len(re.findall("^holds", healthy.stdout, re.MULTILINE)) == 6
     server.kill()
@@ -41,7 +45,8 @@ def test_the_command_reports_and_sets_its_status(cli, server):
 )
 def test_every_topology_is_examined_without_a_single_write(deploy, servers, warnings):
     with deploy() as deployment:
-        report = diagnose(deployment.target)
+        age(*deployment.servers, grace=2)
+        report = diagnose(deployment.target, grace=1)
         assert trouble(report) == warnings
         assert servers in text(report)
         assert all(report.promises.values())
@@ -55,22 +60,60 @@ def test_it_probes_every_command_that_the_scripts_use():
         path.read_text() for path in Path(redlatch.__file__).with_name("_stores").glob("redis/lua/**/*.lua")
     )
     used = set(re.findall(r"call\('([A-Z]+)'", scripts))
-    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == {"INFO"}
+    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == {"INFO", "OBJECT"}
 
 
-def test_allkeys_eviction():
+def test_allkeys_eviction_earns_a_warning():
     with testing.server("maxmemory 50mb", "maxmemory-policy allkeys-lru") as server:
-        refused, accepted = diagnose(server.url), diagnose(server.url, grace=0)
-    assert trouble(refused) == {("eviction", "failure")}
-    assert set(refused.promises.values()) == {None}
-    assert accepted.healthy
-    assert (accepted.promises["one holder"], accepted.promises["fenced"]) == (False, True)
+        assert trouble(diagnose(server.url)) == {("eviction", "warning")}
+
+
+def test_no_grace_breaks_three_promises(server):
+    promises = diagnose(server.url, grace=0).promises
+    assert [promise for promise, holds in promises.items() if not holds] == ["one holder", "no silent loss", "fenced"]
+
+
+def test_a_grace_period_is_reported_with_its_reason_and_length(server, cli, locks):
+    locks.lock("a").acquire().release()
+    server.redis().save()
+    server.restart()
+    report = diagnose(server.url, grace=600)
+    assert re.search(r"Paused for (59\d|600) s more: Redis has restarted", text(report))
+    assert report.healthy and report.promises["never stuck"] is False
+    assert "Grants are paused for 10m more: Redis has restarted" in cli("status", "--grace", "600").stdout
+    assert "paused" in cli("status", "--json", "--grace", "600").stderr
+    assert "paused" not in cli("status").stdout
+
+
+def test_each_shard_of_a_cluster_is_asked(connect):
+    with testing.cluster(replicas=0) as cluster:
+        age(*cluster.servers, grace=2)
+        command(cluster.servers[1], "FLUSHALL")
+        [paused] = [each.detail for each in diagnose(cluster.url, grace=1).findings if "Paused" in each.detail]
+    assert paused.startswith(f"{cluster.servers[1].address}: ")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (("HSET", "lock:~redlatch:0:state", "#format", 99), "upgrade redlatch"),
+        (("SET", "lock:~redlatch:0:index", "text"), "WRONGTYPE"),
+        (None, "durable=True"),
+    ],
+)
+def test_no_promise_holds_where_the_store_would_refuse(server, locks, monkeypatch, damage, cause):
+    locks.lock("a").acquire().release()
+    command(server, *damage) if damage else imitate("no identity", monkeypatch)
+    report = diagnose(server.url)
+    assert cause in text(report)
+    assert not report.healthy and set(report.promises.values()) == {None}
 
 
 @pytest.mark.parametrize(
     ("rules", "level", "remedy", "fair"),
     [
-        ("~lock:* &lock:* +@all -@dangerous", "failure", "+info", None),
+        ("~lock:* &lock:* +@all -@dangerous", "warning", "+info", True),
+        ("~lock:* &lock:* +@all -object", "warning", "+object", True),
         ("~lock:* &lock:* +@all -zadd", "failure", "+zadd", None),
         ("~other:* &* +@all", "failure", "~<prefix>*", None),
         ("~lock:* +@all", "warning", "&<prefix>*", False),

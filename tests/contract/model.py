@@ -40,7 +40,7 @@ class Countdown:
     total: int
     run: str
     ends: int = 0
-    counted: set = field(default_factory=set)
+    counted: dict = field(default_factory=dict)  # what each count left
 
     @property
     def left(self):
@@ -175,9 +175,11 @@ class Name:
         if action == "peek" and not self.countdown:
             return "ok", total, None
         countdown = self.countdown = self.countdown or Countdown(total, new_run, self.now + keep)
+        if call_id in countdown.counted:
+            return "ok", countdown.counted[call_id], countdown.run
         if action != "peek" and countdown.left:
             if action == "count":
-                countdown.counted.add(call_id)
+                countdown.counted[call_id] = countdown.left - 1
             countdown.ends = self.now + (ttl if countdown.left else keep)
         self.advance()
         return "ok", countdown.left, countdown.run

@@ -12,11 +12,11 @@ from .faces import PATIENCE
 from .kinds import kinds_on
 from .topologies import GRACE, REDLOCKS
 
-RECORD = re.compile(rb"~redlatch:[^:]+:(state|index)")
+RECORD = re.compile(rb"~redlatch:[^:]+:(state|index|canary|node|node-canary)")
 
 
 def leftovers(node, prefix):
-    """Everything under the prefix, but for the two records as they are when no name is in use."""
+    """Everything under the prefix, but for the records as they are when no name is in use."""
     found = []
     for key in node.keys(prefix + "*"):
         record = RECORD.fullmatch(key[len(prefix) :])
@@ -24,7 +24,7 @@ def leftovers(node, prefix):
             found.append(key)
         elif record[1] == b"state":
             found += [field for field in node.hkeys(key) if not field.startswith(b"#")]
-        else:
+        elif record[1] == b"index":
             found += filter(None, node.zrange(key, 0, -1))
     return found
 

@@ -95,22 +95,23 @@ async def test_redlock_refuses_what_a_majority_cannot_keep_and_says_why(stage, l
     await stage.nothing_left()
 
 
-async def test_only_two_records_remain_and_they_do_not_grow(stage, locks):
+async def test_only_a_few_records_remain_and_they_do_not_grow(stage, locks):
     async def use(numbers):
         for number, kind in zip(numbers, itertools.cycle(stage.kinds)):
             async with kind(locks, f"{{one slot}}{number}"):
                 pass
         await stage.nothing_left()
         return [
-            (key.rpartition(b":")[2], node.hlen(key) if key.endswith(b"state") else node.zcard(key))
+            (key.rpartition(b":")[2], node.zcard(key) if key.endswith(b"index") else node.hlen(key))
             for node in stage.site.primaries.values()
             for key in sorted(node.keys(stage.prefix + "*"))
         ]
 
     after_few, after_many = await use(range(12)), await use(range(12, 72))
     assert set(after_many) == set(after_few)
-    assert {record for record, _ in after_many} == {b"state", b"index"}
-    assert len(after_many) <= 2 * len(stage.site.primaries)
+    records = {b"state", b"index", b"canary"} | ({b"node", b"node-canary"} if stage.topology == "cluster" else set())
+    assert {record for record, _ in after_many} == records
+    assert len(after_many) <= len(records) * len(stage.site.primaries)
 
 
 @only("cluster")

@@ -55,7 +55,7 @@ def use_every_feature(scene, nodes):
 def test_the_rules_for_a_server():
     with testing.server(password="admin") as node:
         command(node, *APP)
-        with Scene(as_app(node.url).removesuffix("0") + "5") as scene:
+        with Scene(node, as_app(node.url).removesuffix("0") + "5") as scene:
             use_every_feature(scene, [node])
         # A forced release tries both ways to tell the holder.
         assert denials(node) <= {b"spublish", b"pubsub|shardnumsub"}
@@ -68,7 +68,7 @@ def test_the_rules_for_a_cluster(connect):
             rules += extra("Cluster on Redis 7 or later, or Valkey")
         for node in cluster.servers:
             command(node, *rules)
-        with Scene(as_app(cluster.url)) as scene:
+        with Scene(cluster, as_app(cluster.url)) as scene:
             use_every_feature(scene, cluster.primaries())
         with connect(as_app(cluster.url), replicas=1).lock("{x}", wait=20) as lease:
             assert lease.execute(("SET", "lock:{x}data", 1)) == [b"OK"]

@@ -120,7 +120,7 @@ def test_a_slot_moves_under_contention_with_no_lost_update_and_no_loss(connect, 
 
 
 def test_a_shard_fails_over_under_contention():
-    with patient_cluster() as cluster, Scene(cluster.url, grace=3) as scene:
+    with patient_cluster() as cluster, Scene(cluster, grace=3) as scene:
         scene.skip_grace()
         with contending([scene.client().lock(name_on(0, "lock"), wait=30) for _ in range(4)]) as tally:
             tally.await_turns(3)
@@ -131,7 +131,7 @@ def test_a_shard_fails_over_under_contention():
 
 def test_a_crashed_shard_is_replaced_while_the_others_keep_their_locks(face):
     with testing.cluster("cluster-require-full-coverage no", node_timeout=1) as cluster:
-        Scene(cluster.url).skip_grace()
+        Scene(cluster).skip_grace()
         here, elsewhere = name_on(0, "lock"), name_on(1, "second")
         holder, rival = (face.connect(cluster.url, grace=2, ttl=60) for _ in range(2))
         lease, safe = (face.do(holder.lock(name).acquire) for name in (here, elsewhere))

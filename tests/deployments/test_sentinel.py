@@ -53,7 +53,7 @@ def test_a_wrong_password_or_service_fails_at_once_without_the_password(guarded,
 
 def test_a_waiter_is_served_after_the_sentinels_replace_a_crashed_primary_with_one_of_them_down(face):
     with testing.sentinel() as group:
-        Scene(group.url).skip_grace()
+        Scene(group).skip_grace()
         holder, rival = (face.connect(group.url, grace=1, ttl=60) for _ in range(2))
         lease = face.do(holder.lock("a").acquire, timeout=20)
         waiter = face.start(rival.lock("a").acquire, timeout=60)
@@ -67,7 +67,7 @@ def test_a_waiter_is_served_after_the_sentinels_replace_a_crashed_primary_with_o
 
 
 def test_a_lease_needs_a_majority_of_sentinels():
-    with testing.sentinel(down_after=30) as group, Scene(group.url, ttl=3) as scene:
+    with testing.sentinel(down_after=30) as group, Scene(group, ttl=3) as scene:
         scene.skip_grace()
         lease = scene.hold()["lock"]
         group.sentinels[0].freeze()

@@ -1,7 +1,9 @@
 """Ways in which Redis loses a grant. Each sets a scene, and gives it with the function that strikes."""
 
+from types import SimpleNamespace
+
 from redlatch import testing
-from tests.faults.scene import Scene
+from tests.faults.scene import GRACE, NAMES, Scene, slot_of
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
 
@@ -49,20 +51,43 @@ def patient_cluster(**options):
     return group
 
 
-def _open(stack, target, **options):
-    scene = stack.enter_context(Scene(target, **options))
+def small_cluster(stack, primaries, replicas, hosts=None):
+    """Its nodes: the primaries, and then the replicas, which all follow the first."""
+    config = "cluster-enabled yes", "cluster-node-timeout 60000", "cluster-require-full-coverage no"
+    hosts = (hosts or ["127.0.0.1"] * 4)[: primaries + replicas]
+    nodes = [stack.enter_context(testing.server(*config, f"cluster-announce-ip {host}", host=host)) for host in hosts]
+    first, share = nodes[0], 16384 // primaries
+    for position, node in enumerate(nodes):
+        if position < primaries:
+            command(node, "CLUSTER", "ADDSLOTS", *range(position * share, (position + 1) * share))
+        for other in nodes[:position]:
+            command(node, "CLUSTER", "MEET", other.host, other.port)
+
+    identity = command(first, "CLUSTER", "MYID")
+    for replica in nodes[primaries:]:
+        until(lambda replica=replica: identity in command(replica, "CLUSTER", "NODES"), 30)
+        command(replica, "CLUSTER", "REPLICATE", identity)
+        await_sync(replica, first)
+    for node in nodes:
+        until(lambda node=node: b"cluster_state:ok" in command(node, "CLUSTER", "INFO"), 30)
+    until(lambda: command(first, "CLUSTER", "NODES").count(b"slave") == replicas, 30)
+    return nodes
+
+
+def _open(stack, deployment, target=None, **options):
+    scene = stack.enter_context(Scene(deployment, target, **options))
     scene.skip_grace()
     return scene
 
 
 def restart_empty(stack):
     node = stack.enter_context(testing.server())
-    return _open(stack, node.url), node.restart
+    return _open(stack, node), node.restart
 
 
 def restart_from_a_stale_snapshot(stack):
     node = stack.enter_context(testing.server("rdb-del-sync-files no"))
-    scene = _open(stack, node.url)
+    scene = _open(stack, node)
     command(node, "SAVE")
 
     def strike():
@@ -74,7 +99,7 @@ def restart_from_a_stale_snapshot(stack):
 
 def _wipe(stack, *words):
     node = stack.enter_context(testing.server())
-    return _open(stack, node.url), lambda: command(node, *words)
+    return _open(stack, node), lambda: command(node, *words)
 
 
 def flushdb(stack):
@@ -89,11 +114,46 @@ def swapdb(stack):
     return _wipe(stack, "SWAPDB", 0, 1)
 
 
+def delete(node, pattern):
+    with node.redis() as client:
+        # In one step, also in a Cluster, whose scripts may reach any key on their node.
+        client.eval("for _, key in ipairs(redis.call('KEYS', ARGV[1])) do redis.call('DEL', key) end", 0, pattern)
+
+
+def prefix_deleted(stack):
+    node = stack.enter_context(testing.server())
+    # Old enough that an empty one would pass for unused.
+    age(node, grace=GRACE + 1)
+    return _open(stack, node), lambda: delete(node, "lock:*")
+
+
+def stale_snapshot_loaded_into_the_running_server(stack):
+    node = stack.enter_context(testing.server("rdb-del-sync-files no"))
+    scene = _open(stack, node)
+    command(node, "SAVE")
+    return scene, lambda: command(node, "DEBUG", "RELOAD", "NOSAVE")
+
+
+def stale_keys_restored_by_hand(stack):
+    node = stack.enter_context(testing.server())
+    scene, client = _open(stack, node), stack.enter_context(node.redis())
+    dumps = {key: client.dump(key) for key in client.scan_iter()}
+
+    def strike():
+        with client.pipeline() as transaction:
+            transaction.delete(*client.keys())
+            for key, dump in dumps.items():
+                transaction.restore(key, 0, dump)
+            transaction.execute()
+
+    return scene, strike
+
+
 def _behind_one_address(stack):
     first, second = (stack.enter_context(testing.server()) for _ in range(2))
     follow(second, first)
     address = stack.enter_context(Proxy(first))
-    return _open(stack, address.url), address, first, second
+    return _open(stack, SimpleNamespace(servers=[first, second]), address.url), address, first, second
 
 
 def _hand_over(address, old, new):
@@ -132,7 +192,7 @@ def failback_by_hand(stack):
 
 def _sentinel(stack, **options):
     group = stack.enter_context(testing.sentinel(down_after=10))
-    return _open(stack, group.url, **options), group, *group.servers
+    return _open(stack, group, **options), group, *group.servers
 
 
 def sentinel_primary_restarts_unnoticed(stack):
@@ -187,12 +247,30 @@ def sentinel_failback_to_a_primary_that_was_never_demoted(stack):
 
 def _cluster(stack, replicas, **options):
     group = stack.enter_context(patient_cluster(replicas=replicas))
-    return _open(stack, group.url, **options), group, *group.servers[::3]
+    return _open(stack, group, **options), group, *group.servers[::3]
 
 
 def cluster_shard_flushed(stack):
     scene, _, first = _cluster(stack, 0)
     return scene, lambda: command(first, "FLUSHALL")
+
+
+def cluster_prefix_deleted(stack):
+    scene, _, first = _cluster(stack, 0)
+    age(first, grace=GRACE + 1)
+    return scene, lambda: delete(first, "lock:*")
+
+
+def cluster_slots_moved_off_a_shard_just_flushed(stack):
+    scene, group, first = _cluster(stack, 0, grace=ELECTION_GRACE + 1)
+    age(*group.servers, grace=ELECTION_GRACE + 2)
+
+    def strike():
+        command(first, "FLUSHALL")
+        for name in NAMES.values():
+            group.move_slot(slot_of(name), group.servers[2])
+
+    return scene, strike
 
 
 def cluster_shard_restarts_empty(stack):
@@ -232,13 +310,13 @@ def redlock_majority_restarts_empty(stack):
         for node in group.servers[:2]:
             node.restart()
 
-    return _open(stack, group.target), strike
+    return _open(stack, group), strike
 
 
 def redlock_node_of_a_bare_majority_restarts_empty(stack):
     group = stack.enter_context(testing.redlock(nodes=3))
     spare = stack.enter_context(Proxy(group.servers[2]))
-    scene = _open(stack, [*group.target[:2], spare.url])
+    scene = _open(stack, group, [*group.target[:2], spare.url])
     spare.refuse()
 
     def strike():
@@ -254,6 +332,9 @@ LOSSES = [
     flushdb,
     flushall,
     swapdb,
+    prefix_deleted,
+    stale_snapshot_loaded_into_the_running_server,
+    stale_keys_restored_by_hand,
     failover_by_hand_with_the_old_primary_stopped,
     failover_by_hand_with_the_old_primary_demoted,
     failback_by_hand,
@@ -263,6 +344,8 @@ LOSSES = [
     sentinel_failback,
     sentinel_failback_to_a_primary_that_was_never_demoted,
     cluster_shard_flushed,
+    cluster_prefix_deleted,
+    cluster_slots_moved_off_a_shard_just_flushed,
     cluster_shard_restarts_empty,
     cluster_failover_after_a_crash,
     cluster_failback,

@@ -6,11 +6,11 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import redlatch
 from redlatch import LockError, testing
-from tests.faults.losses import patient_cluster, starve
+from tests.faults.losses import patient_cluster, small_cluster, starve
 from tests.faults.scene import HELD, NAMES, Scene, attempt, token
 from tests.support.waiting import until
 
@@ -67,6 +67,10 @@ def deploy(topology):
     if topology == "sentinel":
         group = testing.sentinel(hosts=HOSTS[:5])
         return group, group.servers[1], [group.servers[0], group.sentinels[0]]
+    if topology.startswith("lone primary"):
+        stack = ExitStack()
+        stack.servers = nodes = small_cluster(stack, 1, int(topology[-1]), HOSTS)
+        return stack, nodes[1], nodes[:1]
     # The old primary takes writes until the end.
     group = patient_cluster(hosts=HOSTS)
     return group, group.servers[3], group.servers[:1]
@@ -76,7 +80,7 @@ def main(topology):
     group, heir, stranded = deploy(topology)
     primary = stranded[0]
     url = group.url if topology == "sentinel" else group.servers[1].url
-    with group, Scene(url, grace=GRACE, ttl=GRACE) as scene:
+    with group, Scene(group, url, grace=GRACE, ttl=GRACE) as scene:
         scene.skip_grace()
         starve(heir, primary)
         ours, theirs = multiprocessing.Pipe()
@@ -84,9 +88,9 @@ def main(topology):
         context.Process(target=stay_with_the_old_primary, args=(url, primary, theirs), daemon=True).start()
         assert ours.poll(20) and ours.recv() == "holding"
         cut_off(STRANDED_CLIENT, *(node.host for node in stranded))
-        if topology == "cluster":
+        if topology != "sentinel":
             with heir.redis() as client:
-                client.execute_command("CLUSTER", "FAILOVER", "FORCE")
+                client.execute_command("CLUSTER", "FAILOVER", "FORCE" if topology == "cluster" else "TAKEOVER")
 
         rivals, entries = scene.rivals(), {}
 

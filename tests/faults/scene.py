@@ -66,11 +66,32 @@ def answer(lock):
     return until(answered, 30)[0]
 
 
-class Scene(ExitStack):
-    """Clients of one target, which are closed on exit."""
+# Dates the last loss of every slot and Cluster node to 1970. Nothing else about the records changes.
+BACKDATE = """
+local field = string.find(KEYS[1], 'node$') and '#since' or '#checked'
+local values = {cmsgpack.unpack(redis.call('HGET', KEYS[1], field))}
+values[2] = 1
+if field == '#checked' then values[3] = 1 end
+redis.call('HSET', KEYS[1], field, cmsgpack.pack(unpack(values, 1, 9)))
+"""
 
-    def __init__(self, target, grace=GRACE, ttl=30):
+
+def backdate(node):
+    with node.redis() as client:
+        databases = [int(name[2:]) for name in client.info("keyspace")] if client.role()[0] == b"master" else []
+    for database in databases:
+        with node.redis(db=database) as client:
+            for key in [*client.keys("*~redlatch:*:state"), *client.keys("*~redlatch:*:node")]:
+                client.eval(BACKDATE, 1, key)
+
+
+class Scene(ExitStack):
+    """Clients of one deployment, or of another address for it, which are closed on exit."""
+
+    def __init__(self, deployment, target=None, grace=GRACE, ttl=30):
         super().__init__()
+        self._servers = deployment.servers
+        target = target or deployment.target
         self.target = target
         self.options = {"grace": grace, "ttl": ttl}
         self.kinds = [kind for kind in HELD if isinstance(target, str) or kind != "semaphore"]
@@ -84,6 +105,9 @@ class Scene(ExitStack):
             with redlatch.connect(url, grace=0) as locks:
                 for name in [*NAMES.values(), name_on(1, "second")]:
                     answer(locks.lock(name)).release()
+        for node in self._servers:
+            if node.live:
+                backdate(node)
 
     def hold(self):
         locks = self.client()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from redlatch import LockLost, testing
-from tests.faults.scene import GRACE, NAMES, Scene, token
+from redlatch import LockRecovering, testing
+from tests.faults.scene import GRACE, Scene, answer, attempt, token
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.extended
@@ -54,7 +54,7 @@ def stepped(tmp_path):
 
 @pytest.fixture
 def scene(stepped):
-    with Scene(stepped.node.url, ttl=TTL) as scene:
+    with Scene(stepped.node, ttl=TTL) as scene:
         scene.skip_grace()
         yield scene
 
@@ -71,7 +71,7 @@ def test_a_step_back_or_a_short_step_forward_changes_nothing(stepped, scene, sec
 
 
 def test_a_step_back_does_not_bring_a_past_grace_period_back(stepped):
-    with Scene(stepped.node.url) as scene:
+    with Scene(stepped.node) as scene:
         lock = scene.client().lock("a")
         with lock as before:
             pass
@@ -80,7 +80,7 @@ def test_a_step_back_does_not_bring_a_past_grace_period_back(stepped):
 
 
 def test_a_step_back_delays_a_dead_holders_expiry_by_its_length(stepped):
-    with Scene(stepped.node.url, ttl=2) as scene:
+    with Scene(stepped.node, ttl=2) as scene:
         scene.skip_grace()
         paused = scene.hold_and_pause()
         stepped.step(-3600)
@@ -91,17 +91,40 @@ def test_a_step_back_delays_a_dead_holders_expiry_by_its_length(stepped):
             assert lock.acquire(timeout=10)
 
 
-def test_a_step_forward_past_the_ttl_ends_the_lease_and_tokens_still_fence(stepped, scene):
-    lease = scene.hold()["lock"]
+@pytest.mark.parametrize("seconds", [TTL - 1, TTL + 1, 3600])
+def test_a_step_forward_lets_no_rival_in_beside_a_paused_holder(stepped, scene, seconds):
+    paused = scene.hold_and_pause()
+    stepped.step(seconds)
+    rivals = scene.rivals()
+    assert [attempt(lock) for lock in rivals.values()] == [None] * len(rivals)
+    for kind, lock in rivals.items():
+        assert token(lock.acquire(timeout=10), kind) > token(paused[kind], kind)
+        assert not paused[kind].valid
+
+
+def test_a_live_holder_keeps_its_lease_through_a_long_step_forward(stepped, scene):
+    leases = scene.hold()
     stepped.step(3600)
-    assert scene.client().lock(NAMES["lock"]).acquire(timeout=5).token > lease.token
-    until(lambda: not lease.valid)
-    with pytest.raises(LockLost):
+    scene.assert_kept(leases)
+    stepped.step(3600)
+    for lease in leases.values():
         lease.release()
 
 
+@pytest.mark.parametrize("noticed", [False, True], ids=["before it is noticed", "after"])
+def test_a_step_forward_does_not_cut_short_a_grace_period_for_a_running_client(stepped, noticed):
+    with Scene(stepped.node, grace=30) as scene:
+        scene.skip_grace()
+        lock = scene.client().lock("a")
+        lock.acquire().release()
+        stepped.restart()
+        assert not noticed or isinstance(answer(lock), LockRecovering)
+        stepped.step(3600)
+        assert isinstance(answer(lock), LockRecovering)
+
+
 def test_a_restart_with_the_clock_set_back_by_less_than_grace_is_covered(stepped):
-    with Scene(stepped.node.url, grace=3) as scene:
+    with Scene(stepped.node, grace=3) as scene:
         scene.skip_grace()
         paused = scene.hold_and_pause()
         stepped.step(-2)

@@ -1,7 +1,13 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
-from redlatch import LockUnavailable, testing
-from tests.faults.scene import NAMES, Scene
+import redlatch
+from redlatch import testing
+from tests.faults.losses import age, command
+from tests.faults.scene import GRACE, NAMES, Scene
+from tests.support.imitations import NO_INFO
+from tests.support.waiting import until
 
 
 def evict_all_that_can_expire(node):
@@ -14,7 +20,7 @@ def evict_all_that_can_expire(node):
 
 @pytest.mark.parametrize("policy", ["volatile-lru", "volatile-lfu", "volatile-random", "volatile-ttl"])
 def test_evicted_locks_stay_held(policy):
-    with testing.server(f"maxmemory-policy {policy}") as node, Scene(node.url, grace=60, ttl=60) as scene:
+    with testing.server(f"maxmemory-policy {policy}") as node, Scene(node, grace=60, ttl=60) as scene:
         scene.skip_grace()
         leases = scene.hold()
         evict_all_that_can_expire(node)
@@ -27,31 +33,45 @@ def test_evicted_locks_stay_held(policy):
 
 
 @pytest.mark.parametrize("policy", ["allkeys-lru", "allkeys-lfu", "allkeys-random"])
-def test_a_policy_that_can_evict_anything_is_refused_unless_the_risk_is_accepted(policy, connect):
-    with testing.server(f"maxmemory-policy {policy}", "maxmemory 100mb") as node:
-        with pytest.raises(LockUnavailable, match=f"maxmemory-policy is {policy}.*grace=0"):
-            connect(node.url, grace=2).lock("a").acquire()
+def test_a_policy_that_evicts_everything_is_a_loss_like_any_other(policy):
+    with testing.server(f"maxmemory-policy {policy}") as node, Scene(node) as scene:
+        age(node, grace=GRACE + 1)
+        paused = scene.hold_and_pause()
+        evict_all_that_can_expire(node)
         assert node.redis().dbsize() == 0
-        assert connect(node.url, grace=0).lock("a").acquire(blocking=False)
-        with pytest.raises(LockUnavailable, match="maxmemory-policy"):
-            connect(node.url, grace=2).lock("b").acquire()
+        scene.assert_outwaited(paused)
 
 
-def test_such_a_policy_is_harmless_without_a_memory_limit():
-    with testing.server("maxmemory-policy allkeys-lru") as node, Scene(node.url) as scene:
+def test_evicted_state_is_put_back_by_live_holders(server):
+    with Scene(server) as scene:
         scene.skip_grace()
-        assert scene.client().lock("a").acquire(blocking=False)
+        leases = scene.hold()
+        command(server, "DEL", "lock:~redlatch:0:state")
+        scene.assert_kept(leases)
+        for kind, lock in scene.rivals().items():
+            leases[kind].release()
+            assert lock.acquire(blocking=False)
 
 
-def test_a_policy_changed_under_a_running_client_is_refused_once_it_evicts(server):
-    with Scene(server.url, grace=30) as scene, server.redis() as admin:
+@pytest.mark.parametrize("evicted", ["index", "canary"])
+def test_a_lesser_record_is_rebuilt_with_no_pause_and_nothing_stuck(server, evicted):
+    with Scene(server, grace=60, ttl=2) as scene, ThreadPoolExecutor(2) as pool:
         scene.skip_grace()
-        rival = scene.rivals()["lock"]
-        rival.acquire().release()
-        scene.hold()
-        admin.config_set("maxmemory-policy", "allkeys-lru")
-        admin.config_set("maxmemory", 1)
-        assert admin.dbsize() == 0
-        admin.config_set("maxmemory", "100mb")
-        with pytest.raises(LockUnavailable, match="maxmemory-policy"):
-            rival.acquire(blocking=False)
+        locks = scene.client()
+        crowd = locks.multi([f"crowd:{number}" for number in range(3000)], ttl=60).acquire()
+        paused = scene.hold_and_pause()
+        first = pool.submit(locks.semaphore(NAMES["semaphore"], 2, permits=2, ttl=60).acquire, timeout=20)
+        until(lambda: locks.status(NAMES["semaphore"]).waiters)
+        command(server, "DEL", f"lock:~redlatch:0:{evicted}")
+        assert locks.lock("other").acquire(blocking=False)
+        assert len(locks.status(NAMES["semaphore"]).waiters) == 1
+        assert first.result() and not paused["semaphore"].valid
+        assert locks.lock(NAMES["read"]).acquire(timeout=5)
+        crowd.release()
+
+
+def test_without_info_a_missing_lock_key_is_taken_for_evicted():
+    with testing.server(NO_INFO) as node, redlatch.connect(node.url, grace=0) as locks, locks.lock("a") as lease:
+        command(node, "DEL", "lock:a")
+        lease.extend(30)
+        assert command(node, "EXISTS", "lock:a")

@@ -41,7 +41,7 @@ def test_first_use_waits_if_the_server_shows_that_it_may_have_lost_something(ser
 
 
 def test_a_replica_attaching_disturbs_nobody(server):
-    with Scene(server.url, grace=30) as scene, testing.server() as replica:
+    with Scene(server, grace=30) as scene, testing.server() as replica:
         scene.skip_grace()
         leases = scene.hold()
         history = command(server, "INFO", "replication")["master_replid"]
@@ -52,7 +52,7 @@ def test_a_replica_attaching_disturbs_nobody(server):
 
 
 def test_flushing_another_database_disturbs_nobody(server):
-    with Scene(server.url, grace=30) as scene:
+    with Scene(server, grace=30) as scene:
         scene.skip_grace()
         server.redis(db=1).flushdb()
         assert scene.client().lock("a").acquire(blocking=False)
@@ -80,7 +80,7 @@ def test_new_and_moved_cluster_slots_do_not_wait_even_on_a_promoted_node(connect
 
 
 def test_a_redlock_node_that_restarts_beside_a_healthy_majority_causes_no_pause():
-    with testing.redlock(nodes=3) as group, Scene(group.target, grace=30) as scene:
+    with testing.redlock(nodes=3) as group, Scene(group, grace=30) as scene:
         scene.skip_grace()
         leases = scene.hold()
         group.servers[0].restart()
@@ -90,7 +90,7 @@ def test_a_redlock_node_that_restarts_beside_a_healthy_majority_causes_no_pause(
 
 
 def test_a_second_restart_within_the_grace_period_starts_it_again(server):
-    with Scene(server.url) as scene:
+    with Scene(server) as scene:
         scene.skip_grace()
         leases, locks = scene.hold(), scene.client()
         for _ in range(2):
@@ -100,7 +100,7 @@ def test_a_second_restart_within_the_grace_period_starts_it_again(server):
 
 
 def test_a_holder_that_a_snapshot_brings_back_blocks_nobody(server):
-    with Scene(server.url, ttl=600) as scene:
+    with Scene(server, ttl=600) as scene:
         scene.skip_grace()
         leases = scene.hold()
         command(server, "SAVE")
@@ -112,7 +112,7 @@ def test_a_holder_that_a_snapshot_brings_back_blocks_nobody(server):
 
 
 def test_a_holder_that_returns_too_late_is_not_put_back_even_during_grace(server):
-    with Proxy(server) as proxy, Scene(proxy.url) as scene:
+    with Proxy(server) as proxy, Scene(server, proxy.url) as scene:
         scene.skip_grace()
         lease = scene.hold()["lock"]
         proxy.refuse()
@@ -135,7 +135,7 @@ def test_tokens_rise_through_restarts_even_with_no_grace(server, locks):
 
 
 def test_with_no_grace_a_restart_does_give_a_second_holder(server):
-    with Scene(server.url, grace=0) as scene:
+    with Scene(server, grace=0) as scene:
         paused = scene.hold_and_pause()
         server.restart()
         assert answer(scene.rivals()["lock"]).valid
@@ -143,7 +143,7 @@ def test_with_no_grace_a_restart_does_give_a_second_holder(server):
 
 
 def test_the_cover_costs_no_request(server):
-    with Proxy(server) as proxy, Scene(proxy.url, grace=30) as scene:
+    with Proxy(server) as proxy, Scene(server, proxy.url, grace=30) as scene:
         scene.skip_grace()
         lock = scene.client().lock("a")
         lock.acquire().release()

@@ -9,7 +9,7 @@ import pytest
 pytestmark = pytest.mark.extended
 
 
-@pytest.mark.parametrize("topology", ["sentinel", "cluster"])
+@pytest.mark.parametrize("topology", ["sentinel", "cluster", "lone primary, replicas: 1", "lone primary, replicas: 2"])
 def test_leases_on_the_old_side_end_before_the_new_side_grants(topology, server, pytestconfig):
     # `server` has fetched the program, which cannot be done from inside the namespace.
     command = ["unshare", "--map-root-user", "--net", sys.executable, "-m", "tests.faults.partition", topology]

@@ -39,7 +39,7 @@ async def test_the_defaults_need_no_wait_config_keys_client_or_psubscribe(client
     assert [entry["object"] for entry in admin.acl_log() if not entry["object"].startswith("client")] == []
 
 
-@pytest.mark.parametrize(("info", "grace"), [((), 0), (("+info",), 1)], ids=["no grace", "+info"])
+@pytest.mark.parametrize(("info", "grace"), [((), 1), (("+info",), 1)], ids=["no INFO", "+info"])
 async def test_a_user_limited_to_the_prefix_without_channels_works_by_polling(client, user, info, grace):
     await use_every_part(client(user("~lock:*", "+@all", "-@dangerous", *info), grace=grace))
 
@@ -47,11 +47,10 @@ async def test_a_user_limited_to_the_prefix_without_channels_works_by_polling(cl
 @pytest.mark.parametrize(
     ("rules", "missing"),
     [
-        ("~lock:* +@all -@dangerous", r"\+info.*grace=0"),
         ("~other:* +@all", r"(?i)key"),
         ("~lock:* +@all -@scripting", r"(?i)evalsha"),
     ],
-    ids=["info", "keys", "scripts"],
+    ids=["keys", "scripts"],
 )
 async def test_a_user_who_lacks_something_is_told_what_before_anything_is_held(client, user, rival, rules, missing):
     with pytest.raises(LockUnavailable, match=missing) as refusal:

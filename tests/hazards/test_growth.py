@@ -39,7 +39,7 @@ async def test_memory_after_released_refused_and_never_released_leases(spawn, ad
     """)
     assert int(await child.line()) < ROUND
     await child.finish()
-    assert admin.dbsize() <= 2, "more than the state and its index"
+    assert admin.dbsize() <= 3, "more than the state, its index and its canary"
     assert sum(admin.hlen(key) for key in admin.scan_iter(_type="hash")) < ROUND / 10
 
 

@@ -62,6 +62,7 @@ class Claim(Request):
             raise LockUnavailable(f"the wait for {name!r} ended: {CLIENT_CLOSED if engine.closed else LEADER_STOPPED}")
         _, self.ttl, window, term, beat = spec.timing(engine.grace)
         Request.__init__(self, name, spec.share, term, beat if waits else 0, engine.grace)
+        self.fixed = not spec.renew
         self.window = window
         self.engine = engine
         self.spec = spec

@@ -44,8 +44,8 @@ def deployment_options(command: F) -> F:
         type=DURATION,
         default="10s",
         envvar="REDLATCH_GRACE",
-        help="How long Redis grants nothing after it may have lost its state. "
-        "All clients need the same.  [default: REDLATCH_GRACE, or 10s]",
+        help="How long to wait for earlier holders after Redis may have lost its state. "
+        "All users of a name need the same.  [default: REDLATCH_GRACE, or 10s]",
     )(command)
     with_url: Callable[[F], F] = url_option(
         "Where Redis is; repeat it for Redlock. The default, REDLATCH_URL or REDIS_URL, keeps passwords out of ps."

@@ -11,10 +11,10 @@ from rich.console import Group, RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from .. import Client, LockUnavailable, Status, connect
+from .. import Client, LockUnavailable, Pause, Status, connect
 from .options import DURATION, deployment_options, interop_option
-from .reporting import escaped
-from .tables import console, status_table
+from .reporting import complain, escaped
+from .tables import console, duration, status_table
 
 PARTIES_SHOWN = 5
 # A slow listing is repeated less often, so that watching never keeps Redis busy.
@@ -38,26 +38,38 @@ def status(pattern: str, as_json: bool, watch: bool, every: float, top: int, **s
     with connect(**settings) as locks:
         screen = console()
 
-        def show(found: list[Status]) -> None:
+        def show(found: list[Status], pause: Pause | None) -> None:
             if as_json:
                 click.echo(json.dumps(found, default=_fields))
+                if pause:
+                    complain(_paused(pause))
             else:
                 parties = None if len(found) == 1 else PARTIES_SHOWN
-                screen.print(_view(found, pattern, top, parties, parties))
+                screen.print(_noting(pause, _view(found, pattern, top, parties, parties)))
 
         if not watch:
-            show(_find(locks, pattern))
+            show(*_find(locks, pattern))
         elif as_json or not screen.is_terminal:
-            _repeat(lambda: show(_find(locks, pattern)), every)
+            _repeat(lambda: show(*_find(locks, pattern)), every)
         else:
             _watch(locks, pattern, top, every)
 
 
-def _find(locks: Client, pattern: str) -> list[Status]:
+def _find(locks: Client, pattern: str) -> tuple[list[Status], Pause | None]:
     listed = locks.statuses(pattern) if any(wildcard in pattern for wildcard in "*?[") else []
     # Only a question by name finds another library's lock, or a name with brackets in it.
     exact = locks.status(pattern)
-    return listed if exact.kind == "free" or any(each.name == pattern for each in listed) else [exact, *listed]
+    left_out = exact.kind == "free" or any(each.name == pattern for each in listed)
+    return listed if left_out else [exact, *listed], exact.pause
+
+
+def _paused(pause: Pause) -> str:
+    length = "" if pause.remaining is None else f" for {duration(pause.remaining)} more"
+    return f"Grants are paused{length}: {pause.reason}."
+
+
+def _noting(pause: Pause | None, view: RenderableType) -> RenderableType:
+    return Group(Text(escaped(_paused(pause)), "yellow"), view) if pause else view
 
 
 def _fields(record: Any) -> dict[str, Any]:
@@ -83,12 +95,12 @@ def _watch(locks: Client, pattern: str, top: int, every: float) -> None:
             heading = f"{time.strftime('%X')}  {escaped(pattern)}"
             body: RenderableType
             try:
-                found = _find(locks, pattern)
+                found, pause = _find(locks, pattern)
             except LockUnavailable as error:
                 body = Text(escaped(str(error)), "red")
             else:
                 heading += f"  {len(found):,} in use, {sum(len(each.waiters) for each in found):,} waiting"
-                body = _view(found, pattern, min(top, live.console.height), holders=2, waiters=0)
+                body = _noting(pause, _view(found, pattern, min(top, live.console.height), holders=2, waiters=0))
             live.update(Group(Text(f"{heading}  (Ctrl-C quits)\n", "dim"), body), refresh=True)
 
         _repeat(refresh, every)

@@ -59,6 +59,8 @@ def _rows(status: Status, holders: int | None, waiters: int | None) -> Iterator[
         yield "yellow", _who(waiter), duration(waiter.age), "waiting"
     if waiters is not None and (rest := status.waiters[waiters:]):
         yield "yellow", f"+{len(rest):,} waiting", duration(rest[0].age)
+    if len(graces := status.graces) > 1:
+        yield "red", f"grace differs: {', '.join(f'{grace:g}s' for grace in graces)}"
 
 
 def _who(party: Holder | Waiter) -> str:

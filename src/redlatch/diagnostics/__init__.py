@@ -2,12 +2,12 @@
 
 from datetime import timedelta
 
-from .. import LockError, connect
+from .. import Client, LockError, connect
 from .._api.wiring import urls_from_environment
 from .._core.options import grace_period
 from .._stores.redis.choice import choose_prefix
-from .checks import examine
-from .deployment import survey
+from .checks import examine, grants, per_node
+from .deployment import Deployment, survey
 from .findings import PROMISES, Finding, Report
 
 __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
@@ -25,9 +25,16 @@ def diagnose(
         deployment = survey(target, choose_prefix(prefix, None))
         findings = list(examine(deployment, grace_period(grace), replicas))
         if all(finding.level != "failure" for finding in findings):
-            # The real client has the last word, for it needs majorities that no single server shows.
-            try:
-                locks.status("doctor")
-            except LockError as error:
-                findings.append(Finding("reachable", "failure", f"A client cannot use it: {error}"))
+            findings += _ask_the_store(locks, deployment)
     return Report(deployment.title, tuple(findings))
+
+
+def _ask_the_store(locks: Client, deployment: Deployment) -> list[Finding]:
+    """The real client has the last word. It runs the checks that come before a grant, and needs the majorities."""
+    nodes = [node for node in deployment.primaries if node.spare_name]
+    nodes = nodes if deployment.topology == "cluster" else nodes[:1]
+    try:
+        pauses = {node.label: locks.status(node.spare_name).pause for node in nodes}
+    except LockError as error:
+        return [Finding("reachable", "failure", f"A client cannot use it: {error}")]
+    return list(per_node(nodes, lambda node: [grants(pauses[node.label])]))

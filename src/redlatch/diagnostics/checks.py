@@ -1,16 +1,19 @@
 """From what the servers said to findings. No I/O."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
+from .._stores.redis.transport.cluster import FEWEST_FOR_A_MAJORITY
+from ..records import Pause
 from .deployment import Deployment
-from .findings import FAIR, FENCED, NO_SILENT_LOSS, ONE_HOLDER, Finding, Level
+from .findings import FAIR, FENCED, NEVER_STUCK, NO_SILENT_LOSS, ONE_HOLDER, Finding, Level
 from .probe import Node
 
 EXCLUSION = (ONE_HOLDER, NO_SILENT_LOSS)
-OLDEST_VERSION = (6, 2)
+OLDEST_VERSION = (6, 0)
 DEFAULT_TTL = 30.0
 SLOW_SHARE = 0.01  # of a lease's window
 CLOSE_CLOCKS = 1.0
@@ -28,18 +31,20 @@ def examine(deployment: Deployment, grace: float, replicas: int) -> Iterator[Fin
     if not primaries:
         return
     yield _round_trip(primaries, grace)
-    yield from _per_node(answering, _version)
-    yield from _per_node(primaries, lambda node: _permissions(node, grace))
-    yield from _per_node(answering, lambda node: _eviction(node, grace))
-    yield from _per_node(primaries, _writes)
-    yield from _per_node(primaries, lambda node: _replication(node, deployment.topology, replicas))
+    yield from per_node(answering, _version)
+    yield from per_node(primaries, _permissions)
+    yield from per_node(answering, _eviction)
+    yield from per_node(primaries, _writes)
+    yield from per_node(primaries, lambda node: _replication(node, deployment.topology, replicas))
+    if deployment.topology == "cluster":
+        yield from _witnesses(deployment)
     if deployment.topology == "redlock":
         yield from _independence(deployment)
     yield from _clocks(answering, grace)
     yield _grace(grace)
 
 
-def _per_node(nodes: list[Node], check: Callable[[Node], Iterable[Finding]]) -> Iterator[Finding]:
+def per_node(nodes: list[Node], check: Callable[[Node], Iterable[Finding]]) -> Iterator[Finding]:
     """Say each thing once, and name the servers unless it is true of all."""
     found: dict[Finding, list[str]] = {}
     for node in nodes:
@@ -93,50 +98,49 @@ def _version(node: Node) -> Iterator[Finding]:
     elif not (version := node.info.get("redis_version")):
         detail = "INFO is hidden, so version, eviction and replication are unchecked."
         yield Finding("version", "warning", detail, "Give this user +info.")
+    elif kvrocks := node.info.get("kvrocks_version"):
+        yield Finding("version", "ok", f"Kvrocks {kvrocks}.")
     elif tuple(int(part) for part in version.split(".")[:2]) < OLDEST_VERSION:
-        yield Finding("version", "failure", f"Redis {version} is too old.", "Upgrade to Redis 6.2 or later, or Valkey.")
+        yield Finding("version", "failure", f"Redis {version} is too old.", "Upgrade to Redis 6.0 or later, or Valkey.")
     else:
         yield Finding("version", "ok", f"Redis {version}.")
 
 
-def _permissions(node: Node, grace: float) -> Iterator[Finding]:
-    def grants(commands: list[str]) -> str:
+def _permissions(node: Node) -> Iterator[Finding]:
+    def rules(commands: list[str]) -> str:
         return " ".join(f"+{command.lower()}" for command in commands)
 
     if node.denied:
-        remedy = f"Give this user the keys ~<prefix>* and {grants(node.denied)}."
+        remedy = f"Give this user the keys ~<prefix>* and {rules(node.denied)}."
         yield Finding("permissions", "failure", "Commands or keys that locks need are denied.", remedy)
     if node.blind:
-        detail = "Scripts cannot read INFO, so a restart or failover would go unnoticed."
-        yield _unsafe("permissions", detail, "Give this user +info.", grace)
+        detail = "Scripts cannot read INFO, so a first use waits for grace, and a failback by hand may go unnoticed."
+        yield Finding("permissions", "warning", detail, "Give this user +info, if your provider allows it.")
+    if not node.sees_encodings:
+        detail = "OBJECT ENCODING is denied, so a snapshot loaded into the running server may go unnoticed."
+        yield Finding("permissions", "warning", detail, "Give this user +object|encoding, if the server has it.")
     if node.denied_pushes:
-        remedy = f"Give this user the channels &<prefix>* and {grants(node.denied_pushes)}."
+        remedy = f"Give this user the channels &<prefix>* and {rules(node.denied_pushes)}."
         yield Finding("permissions", "warning", "Pub/sub is denied, so waiters poll.", remedy, (FAIR,))
     if not node.counts_listeners:
         detail = "PUBSUB is denied, so a dead waiter can delay the next by up to ttl."
         yield Finding("permissions", "warning", detail, "Give this user +pubsub.")
-    elif not (node.denied or node.blind or node.denied_pushes):
+    elif node.sees_encodings and not (node.denied or node.blind or node.denied_pushes):
         yield Finding("permissions", "ok", "Scripts, keys, channels and INFO are allowed.")
 
 
-def _unsafe(check: str, detail: str, remedy: str, grace: float) -> Finding:
-    """A setting that clients refuse, unless grace=0 accepts the risk."""
-    if grace:
-        return Finding(check, "failure", f"{detail} Clients refuse to lock here.", remedy)
-    return Finding(check, "warning", detail, remedy, EXCLUSION)
-
-
-def _eviction(node: Node, grace: float) -> Iterator[Finding]:
+def _eviction(node: Node) -> Iterator[Finding]:
     policy = node.info.get("maxmemory_policy")
     if policy is None:
         return
     if node.info.get("maxmemory") == "0":
         yield Finding("eviction", "ok", "No memory limit, so nothing is evicted.")
-    elif policy.startswith("allkeys"):
-        remedy = "Set maxmemory-policy to noeviction or a volatile-* policy, or give locks their own server."
-        yield _unsafe("eviction", f"maxmemory-policy {policy} can evict held locks.", remedy, grace)
-    else:
+    elif policy == "noeviction" or policy.startswith("volatile-"):
         yield Finding("eviction", "ok", f"{policy} spares the records of who holds what.")
+    else:
+        detail = f"maxmemory-policy {policy} can evict the locks' records. Grants then pause for grace."
+        remedy = "If that happens often, choose noeviction or a volatile-* policy, or give locks their own server."
+        yield Finding("eviction", "warning", detail, remedy)
 
 
 def _writes(node: Node) -> Iterator[Finding]:
@@ -154,7 +158,11 @@ def _replication(node: Node, topology: str, wanted: int) -> Iterator[Finding]:
         return
     online = sum(name.startswith("slave") and "state=online" in value for name, value in node.info.items())
     detail = f"{online or 'No'} replica{'' if online == 1 else 's'} online"
-    if online < wanted:
+    if wanted and not node.may_wait:
+        yield Finding(
+            "replication", "failure", "WAIT is denied, and the replicas setting needs it.", "Give this user +wait."
+        )
+    elif online < wanted:
         remedy = "Add replicas, or lower the replicas setting."
         yield Finding("replication", "failure", f"{detail}, and a grant needs {wanted}.", remedy)
     elif not online and topology in ("sentinel", "cluster"):
@@ -163,6 +171,23 @@ def _replication(node: Node, topology: str, wanted: int) -> Iterator[Finding]:
         yield Finding("replication", "ok", f"{detail}. Stop or demote the primary before promoting one.")
     else:
         yield Finding("replication", "ok", f"{detail}.")
+
+
+def _witnesses(deployment: Deployment) -> Iterator[Finding]:
+    primaries = sum(node.primary for node in deployment.nodes)
+    if primaries >= FEWEST_FOR_A_MAJORITY:
+        return
+    if primaries == len(deployment.nodes):
+        detail = "Too few primaries for a majority, and no replica: each counts as one plain address."
+        yield Finding("witnesses", "ok", f"{detail} Stop a primary before anything takes its place.")
+    elif not all(node.lists_nodes for node in deployment.primaries):
+        detail = "CLUSTER NODES is denied. Once a primary has written off its replicas, it counts as one plain address."
+        yield Finding("witnesses", "warning", detail, "Give this user +cluster|nodes.")
+    elif len(deployment.nodes) < FEWEST_FOR_A_MAJORITY:
+        detail = "The replica is the only witness, so locks stop while it is silent or out of reach."
+        yield Finding("witnesses", "warning", detail, "Add a second replica.")
+    else:
+        yield Finding("witnesses", "ok", "Too few primaries for a majority, so the replicas are witnesses too.")
 
 
 def _independence(deployment: Deployment) -> Iterator[Finding]:
@@ -195,9 +220,9 @@ def _clocks(nodes: list[Node], grace: float) -> Iterator[Finding]:
         f"{ahead} is {spread:.1f} s ahead of {behind}",
         "Run NTP on every server, slewing and not stepping.",
     )
-    if grace and spread >= grace:
-        yield Finding("clocks", "failure", f"{detail}, which is more than grace.", remedy, (*EXCLUSION, FENCED))
-    elif spread >= min(CLOSE_CLOCKS, grace / 2 or CLOSE_CLOCKS):
+    if grace and spread >= grace / 2:
+        yield Finding("clocks", "failure", f"{detail}, which is more than half of grace.", remedy, (*EXCLUSION, FENCED))
+    elif spread >= min(CLOSE_CLOCKS, grace / 4 or CLOSE_CLOCKS):
         yield Finding("clocks", "warning", f"{detail}.", remedy)
     else:
         yield Finding("clocks", "ok", f"They agree within {max(spread * 1000, 1):.0f} ms.")
@@ -207,4 +232,15 @@ def _grace(grace: float) -> Finding:
     if grace:
         return Finding("grace", "ok", f"After a loss of state, grants pause for {grace:g} s.")
     detail = "With grace=0, a restart, failover or flush can give a lock a second holder."
-    return Finding("grace", "warning", detail, "Keep grace=0 for throwaway servers.", EXCLUSION)
+    return Finding("grace", "warning", detail, "Keep grace=0 for throwaway servers.", (*EXCLUSION, FENCED))
+
+
+def grants(pause: Pause | None) -> Finding:
+    if pause is None:
+        return Finding("grants", "ok", "A free lock would be granted now.")
+    if pause.remaining is None:
+        return Finding("grants", "failure", f"No lock can be taken: {pause.reason}.")
+    detail = f"Paused for {math.ceil(pause.remaining)} s more: {pause.reason}."
+    return Finding(
+        "grants", "warning", detail, "Wait. The pause starts, at the latest, with the next request.", (NEVER_STUCK,)
+    )

@@ -31,7 +31,6 @@ COMMANDS: tuple[tuple[Any, ...], ...] = (
     ("HEXISTS", KEY, ""),
     ("HLEN", KEY),
     ("HSCAN", KEY, 0),
-    ("HRANDFIELD", KEY),
     ("HSET", KEY, "", "", "rejected"),
     ("HDEL", KEY, ""),
     ("ZADD", KEY, "rejected", ""),
@@ -60,6 +59,10 @@ class Node:
     counts_listeners: bool = True
     blind: bool = False  # scripts cannot read INFO
     write_refusal: str = ""
+    sees_encodings: bool = True
+    may_wait: bool = True  # for replicas
+    lists_nodes: bool = True  # of its Cluster
+    spare_name: str = ""  # of a lock that it would keep
 
 
 @contextmanager
@@ -101,8 +104,9 @@ def probe(endpoint: Any, prefix: str, primary: bool = True, slots: list[range] |
             _measure(node, ask)
             if isinstance(info := ask("INFO"), str):
                 node.info = dict(line.split(":", 1) for line in info.splitlines() if ":" in line)
-            if primary and (key := _spare_key(prefix, slots)):
-                _try_commands(node, ask, key, sharded=slots is not None)
+            if primary and (name := _spare_name(prefix, slots)):
+                node.spare_name = name
+                _try_commands(node, ask, prefix + name, sharded=slots is not None)
     except (redis.RedisError, OSError) as error:
         node.error = cause(error)
     return node
@@ -119,12 +123,12 @@ def _measure(node: Node, ask: Ask) -> None:
     node.round_trip = statistics.median(samples)
 
 
-def _spare_key(prefix: str, slots: list[range] | None) -> str | None:
-    """A key that no lock can have. None if a hash tag in the prefix keeps all locks off this node."""
+def _spare_name(prefix: str, slots: list[range] | None) -> str | None:
+    """A name that nobody is likely to use. None if a hash tag in the prefix keeps all locks off this node."""
     for number in itertools.islice(itertools.count(), 1 if "}" in prefix else 200_000):
-        key = f"{prefix}~redlatch:doctor:{number}"
-        if slots is None or any(key_slot(key.encode()) in some for some in slots):
-            return key
+        name = f"~doctor:{number}"
+        if slots is None or any(key_slot((prefix + name).encode()) in some for some in slots):
+            return name
     return None
 
 
@@ -144,6 +148,9 @@ def _try_commands(node: Node, ask: Ask, key: str, sharded: bool) -> None:
         elif command[0] == "SET" and "syntax error" not in str(reply):
             node.write_refusal = cause(reply)
     node.blind = "EVAL" not in node.denied and not isinstance(ask("EVAL", INFO_IN_SCRIPT, 1, key), str)
+    node.sees_encodings = not isinstance(ask("OBJECT", "ENCODING", key), redis.ResponseError)
+    node.may_wait = not _forbidden(ask("WAIT", 0, 1))
+    node.lists_nodes = not (sharded and _forbidden(ask("CLUSTER", "NODES")))
     sharded = sharded and not _unknown(ask("SPUBLISH", key, ""))
     node.counts_listeners = not _forbidden(ask("PUBSUB", "SHARDNUMSUB" if sharded else "NUMSUB", key))
     # Subscribing comes last, for the connection is good for nothing else afterwards.

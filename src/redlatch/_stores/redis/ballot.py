@@ -36,6 +36,7 @@ class Vote(Request):
         request = ballot.request
         super().__init__(request.name, request.share, request.term, request.beat, request.grace)
         self.id, self.ticket, self.under = request.id, request.ticket, request.under
+        self.fixed = request.fixed
         self.ballot: Ballot | None = ballot
         self.member = member
         self.verdict = PENDING

@@ -16,7 +16,7 @@ Step = tuple[Request, bytes, bytes, Released | None]
 class Batch(ScriptCall):
     """It takes steps until it is packed, which is when the connection is ready to write it."""
 
-    __slots__ = ("open", "serial", "steps")
+    __slots__ = ("open", "steps")
 
     def __init__(
         self,
@@ -41,20 +41,24 @@ class Batch(ScriptCall):
         self.sent = now()
         self.serial = serial
         self.steps = steps
+        self.in_full = False
         self.open = True
 
     def packed(self) -> bytes:
         self.open = False
         if not self.payload:
-            shelf = self.shelf
-            if len(self.steps) == 1:
-                _, key, text, _ = self.steps[0]
-                rest: tuple[bytes, ...] = (b"3", shelf.state, shelf.index, key, b"%d" % self.serial, text)
-            else:
-                _, keys, texts, _ = zip(*self.steps, strict=True)
-                rest = (b"%d" % (len(keys) + 2), shelf.state, shelf.index, *keys, b"%d" % self.serial, *texts)
-            self.payload = pack_bytes((b"EVALSHA", self.script.sha) + rest)  # noqa: RUF005 (faster than unpacking)
+            self.payload = self.pack()
         return self.payload
+
+    def pack(self) -> bytes:
+        shelf = self.shelf
+        command = self.script.in_full if self.in_full else self.script.by_digest
+        caller = self.runner.caller(shelf, self.serial)
+        if len(self.steps) == 1:
+            _, key, text, _ = self.steps[0]
+            return pack_bytes((*command, b"4", *shelf.keys, key, caller, text))
+        _, keys, texts, _ = zip(*self.steps, strict=True)
+        return pack_bytes((*command, b"%d" % (len(keys) + 3), *shelf.keys, *keys, caller, *texts))
 
     def fail(self, failure: Failure) -> None:
         self.open = False

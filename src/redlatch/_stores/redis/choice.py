@@ -8,6 +8,9 @@ from .quorum import Quorum
 from .store import Context, Store
 from .transport.targets import Target
 
+# Microseconds. Nodes whose tokens follow their clocks this coarsely mostly agree on them, which saves a round trip.
+QUORUM_TOKEN_STEP = 100_000
+
 
 def choose_prefix(prefix: str | None, interop: str | None) -> str:
     """By default, the one with which a name means the same lock to both libraries."""
@@ -32,5 +35,6 @@ def build_store(targets: list[Target], context: Context, interop: str | None) ->
     check_targets(targets, interop)
     if interop:
         return (RedissonStore if interop == "redisson" else RedisLockStore)(targets[0], context)
-    nodes = [NodeStore(target, context) for target in targets]
-    return nodes[0] if len(nodes) == 1 else Quorum(nodes, context)
+    if len(targets) == 1:
+        return NodeStore(targets[0], context)
+    return Quorum([NodeStore(target, context, QUORUM_TOKEN_STEP) for target in targets], context)

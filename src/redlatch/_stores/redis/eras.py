@@ -1,47 +1,104 @@
-"""The client's part in noticing lost state. The rules themselves are in lua/era.lua."""
+"""The client's part in noticing lost state: lua/era.lua gives the verdict, and this module the date."""
 
 from dataclasses import dataclass
 from typing import Any
 
+from ..._runtime.clock import now
 from ..._runtime.signal import start
-from .scripts import ERA, RENEW
-from .shelves import Runner, ScriptCall, Shelf
+from ...records import Pause
+from .dating import JUST_NOW, Dating, Origin, Unanswered, answered
+from .scripts import ERA, REINDEX
+from .shelves import NO_ERA, Runner, ScriptCall, Shelf
+from .store import Context
 from .transport.call import Failure
 
-JUST_NOW = -1
+# The verdicts of era.lua
+UNBROKEN = b"unbroken"
+MISSING = b"missing"
+CHANGED = b"changed"  # the records are from another process, or from before a promotion
+RELOADED = b"reloaded"
+ROLLED_BACK = b"rolled back"  # they lack a token that we were given
+MISDATED = b"misdated"  # we heard from other records after these claim to have taken over
+ADOPTED = b"adopted"  # they are unbroken, and were last checked by an earlier release
+
+MOST_LOOKS = 5
+REASONS = {
+    MISSING: "Redis has just started, or the locks' records were flushed, deleted or evicted",
+    CHANGED: "Redis has restarted or failed over",
+    RELOADED: "Redis has loaded a snapshot or swapped its databases",
+    ROLLED_BACK: "Redis has gone back to older records",
+    MISDATED: "another server has taken this one's place, or its clock has stepped",
+    ADOPTED: "Redis has just started, failed over or been flushed",
+}
+
+
+def no_identity(label: str) -> Failure:
+    return Failure(
+        f"Redis at {label} shows nothing by which a restart or failover could be noticed. If it never comes back "
+        "with older data, as Kvrocks and MemoryDB do not, say so with durable=True, REDLATCH_DURABLE=1 or --durable",
+        lasting=True,
+    )
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """A node has had this signature, and so has lost nothing, since this time on its own clock."""
+class Look:
+    """What era.lua found. Times are the server's, in milliseconds."""
 
-    signature: bytes = b""
-    since: int = JUST_NOW
-    identity: bytes = b""
+    received: float
+    verdict: bytes
+    signature: bytes
+    time: int
+    era: bytes
+    cause: bytes  # the verdict that began the era
+    lost: int  # when records last went missing
+    changed: int  # when that, or a change of server, last happened
+    provable: int  # a date for this loss that is safe unless we know better, or JUST_NOW
+    indexed: int
+    identity: bytes  # empty if nothing tells this server from another
+
+    def local(self, date: int) -> float:
+        """A date on our own clock, erring on the late side."""
+        return self.received - (self.time - date) / 1000
 
 
 class Eras:
-    def __init__(self, runner: Runner, grace: float) -> None:
+    def __init__(self, runner: Runner, context: Context) -> None:
         self._runner = runner
         self._topology = runner.topology
-        self._grace = round(grace * 1000)
-        self._greeted = False
-        # A script sees one slot, so in a Cluster it is the clients that carry a node's era between slots.
-        self._sightings: dict[object, Sighting] = {}
+        self._grace = round(context.grace * 1000)
+        self._durable = context.durable
+        self._brand = context.ids.brand
+        self._dating = Dating(runner)
         self._held_up: dict[Shelf, list[ScriptCall]] = {}
         runner.on_new_era = self._hold_up
 
-    async def greet(self, shelf: Shelf) -> Sighting | Failure:
-        sighting = await self._settle(shelf, expected=False)
-        self._greeted |= isinstance(sighting, Sighting)
-        return sighting
+    async def greet(self, shelf: Shelf) -> Look | Failure:
+        return await self._settle(shelf, expects_records=True)
+
+    async def pause(self, shelf: Shelf) -> Pause | None:
+        """What a request would meet now. This writes nothing."""
+        try:
+            look = await self._look(shelf, writes=False)
+            verdict, date = look.cause, look.lost if self._durable else look.changed
+            survived = look.verdict in (CHANGED, RELOADED)
+            if look.verdict != UNBROKEN and not (self._durable and survived):
+                verdict, date = look.verdict, (await self._origin(shelf, look, writes=False)).since
+        except Unanswered as unanswered:
+            if unanswered.failure.lasting or unanswered.failure.code == "READONLY":
+                return Pause(unanswered.failure.message, None)
+            raise unanswered.failure.error() from None
+        if self._grace and not (look.identity or self._durable):
+            return Pause(no_identity(self._topology.endpoint.label).message, None)
+        remaining = self._grace - (0 if date == JUST_NOW else max(look.time - date, 0))
+        return Pause(REASONS[verdict], remaining / 1000) if remaining > 0 else None
 
     def _hold_up(self, call: ScriptCall) -> None:
-        calls = self._held_up.setdefault(call.shelf, [])
+        shelf = call.shelf
+        calls = self._held_up.setdefault(shelf, [])
         calls.append(call)
         if len(calls) == 1:
-            steps = self._settle(call.shelf, expected=call.script is RENEW)
-            start(steps, lambda outcome: self._let_go(call.shelf, outcome))
+            steps = self._settle(shelf, expects_records=shelf.era != NO_ERA or not self._topology.clustered)
+            start(steps, lambda outcome: self._let_go(shelf, outcome))
 
     def _let_go(self, shelf: Shelf, outcome: object) -> None:
         for call in self._held_up.pop(shelf):
@@ -50,43 +107,66 @@ class Eras:
             else:
                 call.resend()
 
-    async def _settle(self, shelf: Shelf, expected: bool) -> Sighting | Failure:
-        topology = self._topology
-        expected |= self._greeted and not topology.clustered
-        hint = self._sightings.get(topology.primary(shelf.slot), Sighting())
-        seen = await self._look(shelf, hint, expected)
-        if isinstance(seen, Failure) or seen.since != JUST_NOW:
-            return seen
+    async def _settle(self, shelf: Shelf, expects_records: bool) -> Look | Failure:
+        try:
+            # Most slots that a client meets for the first time are new, and saying so spares a request.
+            look = await self._look(shelf) if expects_records else await self._begin(shelf)
+            for _ in range(MOST_LOOKS):
+                if look.verdict == UNBROKEN and not _heard_later(shelf, look, look.changed):
+                    await self._take_up(shelf, look)
+                    return look
+                look = await self._date(shelf, look)
+        except Unanswered as unanswered:
+            return unanswered.failure
+        return Failure("Redis changed again while it was recovering")
 
-        landmarks = [self._runner.shelf(slot) for slot in topology.landmarks(shelf.slot)]
-        for landmark in landmarks:
-            there = await self._look(landmark, Sighting(), False)
-            if isinstance(there, Sighting) and there.signature == seen.signature and there.since != JUST_NOW:
-                seen = there
-                break
+    async def _begin(self, shelf: Shelf) -> Look:
+        origin = await self._dating.origin(shelf)
+        if origin.used:
+            return await self._look(shelf)
+        return await self._look(shelf, (MISSING, origin.signature, NO_ERA, origin.since, origin.primaries))
+
+    async def _date(self, shelf: Shelf, look: Look) -> Look:
+        verdict = MISDATED if look.verdict == UNBROKEN else look.verdict
+        origin = await self._origin(shelf, look)
+        if origin.since == JUST_NOW:
+            answered(await self._topology.witness(shelf.slot))
+        return await self._look(shelf, (verdict, origin.signature, look.era, origin.since, origin.primaries))
+
+    async def _origin(self, shelf: Shelf, look: Look, writes: bool = True) -> Origin:
+        """Since when this server has had all that was granted in the slot, going by a look that found a loss."""
+        if look.verdict not in (MISSING, CHANGED, ADOPTED):
+            return Origin(look.signature, JUST_NOW)
+        if self._topology.clustered:
+            origin = await self._dating.origin(shelf, writes)
+            since = look.provable if look.verdict == ADOPTED else origin.since
+            doubtful = origin.used and look.verdict != CHANGED
         else:
-            if failure := await topology.witness(shelf.slot):
-                return failure
+            origin, since = Origin(look.signature, look.provable), look.provable
+            doubtful = since != JUST_NOW and await self._dating.marked(shelf)
+        if doubtful or (since != JUST_NOW and _heard_later(shelf, look, since)):
+            since = JUST_NOW
+        return Origin(origin.signature, since, origin.primaries)
 
-        seen = await self._look(shelf, seen, expected)
-        if isinstance(seen, Failure):
-            return seen
-        if seen.since == JUST_NOW:
-            return Failure("Redis changed again while it was recovering")
-        if topology.clustered:
-            self._sightings[topology.primary(shelf.slot)] = seen
-        for landmark in landmarks:
-            await self._look(landmark, seen, False)
-        return seen
-
-    async def _look(self, shelf: Shelf, hint: Sighting, expected: bool) -> Sighting | Failure:
+    async def _look(self, shelf: Shelf, dated: tuple[Any, ...] = (b"", b"", b"", 0, b""), writes: bool = True) -> Look:
         topology = self._topology
         epoch = topology.epoch
-        facts = hint.signature, hint.since, int(expected), int(topology.clustered), epoch
-        reply: Any = await self._runner.run(ERA, shelf, (), self._grace, *facts)
-        if isinstance(reply, Failure):
-            return reply
-        seen = Sighting(*reply)
-        if seen.since != JUST_NOW:
+        facts = int(not writes), self._grace, epoch, int(topology.clustered), *dated
+        reply = answered(await self._runner.run(ERA, shelf, (), *facts))
+        look = Look(now(), *reply)
+        if writes and look.verdict == UNBROKEN:
             topology.settled_epoch = epoch
-        return seen
+        return look
+
+    async def _take_up(self, shelf: Shelf, look: Look) -> None:
+        whole = look.indexed
+        while not whole:
+            whole = answered(await self._runner.run(REINDEX, shelf, (), self._brand))
+        self._dating.mark(shelf)
+        shelf.enter(look.era, self._runner.client_time(look.local(look.changed)))
+
+
+def _heard_later(shelf: Shelf, look: Look, date: int) -> bool:
+    """Whether records other than these were still in use after the date. Then the server has been swapped."""
+    others = shelf.era != look.era or look.verdict not in (UNBROKEN, ADOPTED)
+    return others and look.local(date) < shelf.heard

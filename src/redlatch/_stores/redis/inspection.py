@@ -30,7 +30,7 @@ class Inspection:
 
     async def _about(self, name: str, question: str) -> Any:
         shelf, key = self._runner.locate(name)
-        return checked(await self._runner.run(INSPECT, shelf, [key], question, self._brand))
+        return checked(await self._runner.run(INSPECT, shelf, [key], self._brand, question))
 
     async def statuses(self, start: str) -> list[Status]:
         keys = self._runner.keys
@@ -39,7 +39,7 @@ class Inspection:
         found: dict[str, Status] = {}
 
         def scan(shelf: Shelf, cursor: bytes) -> tuple[Shelf, Signal]:
-            return shelf, self._runner.run(INSPECT, shelf, (), "scan", self._brand, cursor, pattern)
+            return shelf, self._runner.run(INSPECT, shelf, (), self._brand, "scan", cursor, pattern)
 
         for first in range(0, len(slots), SLOTS_AT_ONCE):
             pages = [scan(shelf, b"0") for shelf in await self._in_use(slots[first : first + SLOTS_AT_ONCE])]
@@ -61,14 +61,16 @@ class Inspection:
     def _status(self, description: list[Any]) -> Status:
         key, stored_kind, count, left = description[:4]
         holders, waiters, limit, reads = [], [], count, False
-        for at in range(4, len(description), 7):
-            raw_id, mode, weight, own_limit, token, age, remaining = description[at : at + 7]
+        for at in range(4, len(description), 8):
+            raw_id, mode, weight, own_limit, token, age, remaining, grace_ms = description[at : at + 8]
+            grace = None if grace_ms < 0 else grace_ms / 1e3
             request_id = raw_id.decode()
             host, pid = origin(request_id)
+            party = request_id, host, pid, MODES[mode], weight, age / 1e6
             if token:
-                holders.append(Holder(request_id, host, pid, MODES[mode], weight, age / 1e6, token, remaining / 1e3))
+                holders.append(Holder(*party, token, remaining / 1e3, grace))
             else:
-                waiters.append(Waiter(request_id, host, pid, MODES[mode], weight, age / 1e6))
+                waiters.append(Waiter(*party, grace))
             reads |= mode == b"s"
             if mode == b"p":
                 limit = max(limit, own_limit)

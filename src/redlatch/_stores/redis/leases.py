@@ -8,18 +8,20 @@ from ..._runtime.clock import DRIFT_RATE, NEVER, now
 from ..._runtime.signal import gather, ignore
 from ...errors import LockLost
 from .batch import Batch, Step
+from .eras import no_identity
 from .pushes import Pushes
 from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
-from .shelves import DEAF, Runner, Shelf
+from .shelves import DEAF, NO_ERA, Runner, Shelf
 from .store import GATE, Context, Released, Request
 from .transport.call import Failure, misuse
 
-BUSY, CLASH, GONE = range(3)
+BUSY, CLASH, GONE, AGAIN = range(4)
+NEVER_OPENS = -1
 PROD, FORCED = 0, -1
 SHARED_CALL = 50  # few enough that Redis works on one call while we fill the next
 RENEWALS_PER_CALL = 250  # keeps a script to a few milliseconds
-RELEASES_PER_CALL = 1000
+NAMES_PER_CALL = 1000
 DEAF_POLL = 0.05
 RELEASE_RETRY = 0.1
 
@@ -32,19 +34,23 @@ def countdown_gone(name: str) -> Failure:
     return misuse(f"the countdown {name!r} is gone: it expired, was released, or Redis lost it", LockLost)
 
 
+def trait(request: Request, durable: bool) -> bytes:
+    """See lua/include/records.lua."""
+    return b"d" if durable else b"f" if request.fixed else b"r"
+
+
 class Leases:
     def __init__(self, runner: Runner, context: Context) -> None:
         self._runner = runner
         self._new_id = context.ids.new
         self._serials = itertools.count(1)
         self._pushes = Pushes(runner.topology, self._on_push)
-        self._has_grace = context.grace > 0
+        self._durable = context.durable
         self._replicated = context.replicas > 0
         self._applied: Done = self._on_applied
         self._renewed: Done = self._on_renewed
         self._unreleased: dict[Request, float] = {}
         self._retry_at = 0.0
-        self._era = b""
         if self._replicated:
             replication = Replication(context.replicas, context.patience)
             self._applied, self._renewed = replication.then(self._on_applied), replication.then(self._on_renewed)
@@ -53,6 +59,7 @@ class Leases:
         shelf, request.key = self._runner.locate(request.name)
         request.id = request.id or self._new_id()
         request.place = shelf
+        self._runner.topology.poll_for(request.grace)
         shelf.requests[request.id] = request
         return shelf
 
@@ -93,19 +100,22 @@ class Leases:
         for r in requests:
             shelf = r.place or self._shelve(r)
             under = _under(r) if r.under else b"-"
-            text = b"%b %b %d %d %b %d %b" % (r.id, r.share.text, r.term, r.beat, shelf.listens, r.ticket, under)
+            terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
+            text = b"%b %b %d %d %b %d %b %d %b" % (*terms, r.beat, shelf.listens, r.ticket, under)
             if together:
                 steps.append((r, r.key, text, None))
             else:
                 self._apply(shelf, r, text, None)
         if together:
-            self._send_by_shelf(ASK_TOGETHER, steps, len(steps), self._applied)
+            self._send_by_shelf(ASK_TOGETHER, steps, NAMES_PER_CALL, self._applied)
 
     def _on_applied(self, call: Batch, reply: Any) -> None:
         shelf, steps = call.shelf, call.steps
         if type(reply) is Failure:
             self._fail(call, reply)
             return
+        if reply[0]:
+            _hear(call, reply[0].partition(b"/")[0])
         if len(reply) > len(steps) + 1:
             for message in reply[len(steps) + 1 :]:
                 self._on_push(shelf, message)
@@ -116,8 +126,8 @@ class Leases:
                 request.call = None
                 if self._unreleased:
                     self._unreleased.pop(request, None)
-                # The first of two transmissions may have done it.
-                released(not answer or call.repeated)
+                # The first of two transmissions may have done it, and a valid lease may not have been put back yet.
+                released(not answer or call.repeated or request.era not in (NO_ERA, shelf.era))
             elif request.call is not call or request.id not in shelf.requests:
                 self._superseded(request, call)
             elif type(answer) is int:
@@ -126,6 +136,9 @@ class Leases:
                 self._grant(request, call, answer, reply[0])
             elif answer[0] == BUSY:
                 self._on_busy(request, call, *answer[1:])
+            elif answer[0] == AGAIN:
+                request.ticket = answer[1]
+                self.ask((request,))
             else:
                 request.call = None
                 request.failed(clash(request.name, answer[1]) if answer[0] == CLASH else countdown_gone(request.name))
@@ -134,10 +147,13 @@ class Leases:
 
     def _grant(self, request: Request, call: Batch, token: int, stamp: bytes) -> None:
         era, _, quiet_ms = stamp.partition(b"/")
-        if era != self._era:
-            self._era = era
-        request.era = self._era  # one object for all
-        if quiet_ms and self._has_grace and request.share.mode != GATE:
+        shelf = call.shelf
+        if era == shelf.era:
+            era = shelf.era  # one object for all
+            if token > shelf.token:
+                shelf.token = token
+        request.era = era
+        if quiet_ms and request.grace and request.share.mode != GATE:
             # A holder that this node dropped may have moved to a successor, unless it was still named after that.
             dropped = now() - int(quiet_ms) / 1000 * DRIFT_RATE
             if call.vouched < dropped:
@@ -161,6 +177,9 @@ class Leases:
             # A refused try left nothing to release.
             del call.shelf.requests[request.id]
             request.place = request.call = None
+        if recovering_ms == NEVER_OPENS:
+            request.failed(no_identity(self._runner.topology.endpoint.label))
+            return
         if request.beat and call.shelf.listens == DEAF:
             retry = min(retry, DEAF_POLL)
             self._pushes.subscribe(call.shelf)
@@ -178,7 +197,11 @@ class Leases:
             request.recheck()
         elif call is not None and call.serial == int(serial) and call.script is APPLY:
             request.reached = True
-            self._grant(request, call, token, stamp)
+            # Tokens follow the clock, so a deposed primary's last ones must come well before its successor's first.
+            if request.grace and self._runner.topology.unconfirmed_for(call) > request.grace / 2:
+                request.recheck()
+            else:
+                self._grant(request, call, token, stamp)
 
     def renew(self, requests: Sequence[Request]) -> None:
         moment = now()
@@ -187,7 +210,8 @@ class Leases:
             if r.place is None:
                 self._shelve(r)
             era = r.era if moment < r.valid_until else b"-"
-            steps.append((r, r.key, b"%b %b %d %d %b" % (r.id, r.share.text, r.term, r.token, era), None))
+            terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
+            steps.append((r, r.key, b"%b %b %d %d %b %d %b" % (*terms, r.token, era), None))
         self._send_by_shelf(RENEW, steps, RENEWALS_PER_CALL, self._renewed)
 
     def _on_renewed(self, call: Batch, reply: Any) -> None:
@@ -195,6 +219,7 @@ class Leases:
             self._fail(call, reply)
             return
         era, refused, sent, vouched = reply[0], set(reply[1:]), call.sent, call.vouched
+        _hear(call, era)
         for position, (request, _, _, _) in enumerate(call.steps):
             if request.call is not call:
                 self._superseded(request, call)
@@ -241,7 +266,7 @@ class Leases:
                 self._apply(request.place, request, text, done)
                 return
             steps.append((request, request.key, text, each))
-        self._send_by_shelf(APPLY, steps, RELEASES_PER_CALL, self._on_applied)
+        self._send_by_shelf(APPLY, steps, NAMES_PER_CALL, self._on_applied)
 
     def retry_releases(self) -> None:
         """Until they succeed, or Redis will have dropped the requests anyway."""
@@ -262,6 +287,14 @@ class Leases:
 
     def close(self) -> None:
         self._unreleased.clear()
+
+
+def _hear(call: Batch, era: bytes) -> None:
+    shelf = call.shelf
+    if shelf.era == NO_ERA:
+        shelf.era = era
+    if era == shelf.era:
+        shelf.heard = call.sent if call.sent < call.vouched else call.vouched
 
 
 def worst(results: list[bool | Failure]) -> bool | Failure:

@@ -1,20 +1,17 @@
 """The store on one deployment: a single server, a Sentinel service or a Cluster."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
-import redis
-
-from ..._runtime.signal import Signal
-from ...errors import LockUnavailable
 from ...records import Status
 from .eras import Eras
+from .execution import Execution
 from .inspection import Inspection
 from .keys import Keys
-from .leases import Leases, clash, countdown_gone
-from .scripts import COUNTDOWN, EXECUTE, FORCE
-from .shelves import Runner, ScriptCall
+from .leases import NAMES_PER_CALL, Leases, clash, countdown_gone
+from .scripts import COUNTDOWN, FORCE
+from .shelves import Runner
 from .store import Context, CountdownAction, Released, Request, Store
 from .transport.call import Failure, checked, misuse
 from .transport.discovery import discover, presume
@@ -23,21 +20,22 @@ from .transport.topology import Topology
 
 
 class NodeStore(Store):
-    def __init__(self, target: Target, context: Context) -> None:
+    def __init__(self, target: Target, context: Context, token_step: int = 1) -> None:
         self.label = target.label
         self.identity = b""
         self._target = target
         self._context = context
-        self._batches = itertools.count(1)
+        self._token_step = token_step
         self._adopt(presume(context.reactor, target, context.patience, context.grace))
 
     def _adopt(self, topology: Topology) -> None:
         context = self._context
         self.topology = topology
         keys = Keys(context.prefix, self._target.endpoint.db, topology.clustered)
-        self._runner = Runner(topology, keys, context.ids.client)
-        self._eras = Eras(self._runner, context.grace)
+        self._runner = Runner(topology, keys, context.ids.client, self._token_step)
+        self._eras = Eras(self._runner, context)
         self._leases = Leases(self._runner, context)
+        self._execution = Execution(self._runner)
         self._inspection = Inspection(self._runner, context.ids.brand)
 
     async def open(self) -> None:
@@ -49,10 +47,10 @@ class NodeStore(Store):
         checked(await self.greet(name))
 
     async def greet(self, name: str) -> Failure | None:
-        sighting = await self._eras.greet(self._runner.locate(name)[0])
-        if isinstance(sighting, Failure):
-            return sighting
-        self.identity = sighting.identity
+        look = await self._eras.greet(self._runner.locate(name)[0])
+        if isinstance(look, Failure):
+            return look
+        self.identity = look.identity or look.era
         return None
 
     def ask(self, requests: Sequence[Request], together: bool = False) -> None:
@@ -84,7 +82,8 @@ class NodeStore(Store):
             link.dispose()
 
     async def status(self, name: str) -> Status:
-        return await self._inspection.status(name)
+        pause = await self._eras.pause(self._runner.locate(name)[0])
+        return replace(await self._inspection.status(name), pause=pause)
 
     async def statuses(self, start: str) -> list[Status]:
         return await self._inspection.statuses(start)
@@ -96,54 +95,14 @@ class NodeStore(Store):
         """A holder's id may stand for its token."""
         shelf, key = self._runner.locate(name)
         which = "*" if token is None else token
-        return bool(checked(await self._runner.run(FORCE, shelf, [key], which, self._context.ids.brand)))
+        brand = self._context.ids.brand
+        found = checked(await self._runner.run(FORCE, shelf, [key], brand, "find", which))
+        for at in range(0, len(found), NAMES_PER_CALL):
+            checked(await self._runner.run(FORCE, shelf, [key], brand, "remove", *found[at : at + NAMES_PER_CALL]))
+        return bool(found)
 
     async def execute(self, requests: Sequence[Request], commands: Sequence[Sequence[Any]]) -> list[Any] | None:
-        if any(request.place is not requests[0].place for request in requests):
-            raise ValueError("in a Cluster, execute() needs all of a multi-lock's names to have one hash tag")
-        keys = await self._keys_of(commands, requests[0]) if self.topology.clustered else []
-        return await self._execute(requests, commands, keys, next(self._batches))
-
-    async def _keys_of(self, commands: Sequence[Sequence[Any]], request: Request) -> list[bytes]:
-        slot = request.place.slot
-        questions = [self.topology.request("COMMAND", "GETKEYS", *command, slot=slot) for command in commands]
-        keys: list[bytes] = []
-        for question in questions:
-            reply = await question
-            # ERR means that it has no keys, or is malformed, which running it will show.
-            keys += [] if isinstance(reply, Failure) and reply.code == "ERR" else checked(reply)
-        for key in keys:
-            if self._runner.keys.slot(key) != slot:
-                raise ValueError(
-                    f"in a Cluster, execute() can use only keys in the lock's slot, and {key!r} is not: "
-                    "give the lock's name and the keys one hash tag, as in 'stock:{42}'"
-                )
-        return keys
-
-    async def _execute(
-        self, requests: Sequence[Request], commands: Sequence[Sequence[Any]], keys: list[bytes], batch: int
-    ) -> list[Any] | None:
-        words = [word for command in commands for word in (len(command), *command)]
-        keys = [request.key for request in requests] + keys
-        ids = b" ".join(request.id for request in requests)
-        answered = Signal()
-        arguments = batch, ids, *words
-        call = ScriptCall(
-            self._runner, EXECUTE, requests[0].place, keys, arguments, lambda _, reply: answered.set(reply)
-        )
-        self.topology.send(call)
-        reply = await answered
-        if reply is None and batch and call.repeated:
-            reply = Failure("the reply was lost, and so was the record of the lease's last commands")
-        if isinstance(reply, Failure) and (call.repeated or (reply.reached and not reply.lasting)):
-            raise LockUnavailable(f"{reply.message}; the commands may or may not have run")
-        if checked(reply) is None:
-            return None
-        failed, results = reply[0], list(reply[1])
-        if failed:
-            cause = results[-1].decode(errors="replace")
-            raise redis.ResponseError(f"command {failed} failed, and any before it were applied: {cause}")
-        return results
+        return await self._execution.execute(requests, commands)
 
     async def countdown(
         self,
@@ -157,7 +116,7 @@ class NodeStore(Store):
     ) -> tuple[int, bytes] | Failure:
         shelf, key = self._runner.locate(name)
         times = round(ttl * 1000), round(keep * 1000)
-        match await self._runner.run(COUNTDOWN, shelf, [key], action, call_id, count, run, *times):
+        match await self._runner.run(COUNTDOWN, shelf, [key], call_id, action, count, run, *times):
             case [b"ok", left, run]:
                 return left, run
             case [b"clash", kind]:
@@ -179,4 +138,4 @@ class NodeStore(Store):
 
     async def publish(self, request: Request, result: bytes, keep: float) -> object | None:
         _, key = self._result_key(request.name)
-        return await self._execute([request], [("SET", key, result, "PX", round(keep * 1000))], [key], 0)
+        return await self._execution.run([request], [("SET", key, result, "PX", round(keep * 1000))], [key], batch=0)

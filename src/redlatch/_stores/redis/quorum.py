@@ -189,7 +189,8 @@ class Quorum(Store):
 
     async def status(self, name: str) -> Status:
         views = await self._fan_out(lambda member: member.store.status(name))
-        return _merge(views, self._votes_needed(views))
+        pauses = sorted((view.pause for view in views), key=lambda pause: (pause.remaining or NEVER) if pause else 0)
+        return replace(_merge(views, self._votes_needed(views)), pause=pauses[self.majority - 1])
 
     async def statuses(self, start: str) -> list[Status]:
         listings = await self._fan_out(lambda member: member.store.statuses(start))

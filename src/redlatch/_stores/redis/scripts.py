@@ -2,12 +2,8 @@
 
 import hashlib
 import re
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-from .transport.call import pack
 
 LUA = Path(__file__).with_name("lua")
 
@@ -29,13 +25,14 @@ class Script:
     def sha(self) -> bytes:
         return hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
 
-    def command(self, keys: Sequence[bytes], arguments: Sequence[Any]) -> bytes:
-        return pack((b"EVALSHA", self.sha, b"%d" % len(keys), *keys, *arguments))
+    @cached_property
+    def by_digest(self) -> tuple[bytes, bytes]:
+        return b"EVALSHA", self.sha
 
-    def in_full(self, payload: bytes) -> bytes:
-        """A packed EVALSHA of this script as an EVAL, which also loads it."""
-        by_hash = b"$7\r\nEVALSHA\r\n$40\r\n%b" % self.sha
-        return payload.replace(by_hash, b"$4\r\nEVAL\r\n$%d\r\n%b" % (len(self.source), self.source), 1)
+    @property
+    def in_full(self) -> tuple[bytes, bytes]:
+        """This also loads it."""
+        return b"EVAL", self.source
 
 
 APPLY = Script("apply")
@@ -45,4 +42,6 @@ ERA = Script("era")
 EXECUTE = Script("execute")
 FORCE = Script("force")
 INSPECT = Script("inspect")
+NODE = Script("node")
+REINDEX = Script("reindex")
 RENEW = Script("renew")

@@ -41,6 +41,7 @@ class Context:
     grace: float
     replicas: int
     patience: float  # how long a server may be silent before its connection is dropped
+    durable: bool = False  # the user says that the server never comes back with older data
 
 
 class Request(ABC):
@@ -54,6 +55,7 @@ class Request(ABC):
         "beat",
         "call",
         "era",
+        "fixed",
         "grace",
         "id",
         "keep_until",
@@ -75,6 +77,7 @@ class Request(ABC):
         self.term = term  # milliseconds of life that the next call asks for
         self.beat = beat  # milliseconds between a waiter's heartbeats; 0 if it will not wait
         self.grace = grace  # seconds that it waits after lost state, and may go unconfirmed once held
+        self.fixed = False  # it may outlive its process, so that nobody could put it back after a loss
         self.under: Request | bytes | None = None  # a reader's own write lease, or a countdown's run
         self.token = 0
         self.valid_until = 0.0

@@ -2,14 +2,15 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ...._runtime.clock import now
 from ...._runtime.signal import Signal, gather, ignore
 from ....records import Holder, Status
-from ..eras import Eras
+from ..eras import Eras, no_identity
 from ..keys import Keys, origin
-from ..leases import worst
+from ..leases import NEVER_OPENS, trait, worst
 from ..replication import Replication
 from ..shelves import Runner, ScriptCall
 from ..store import Context, Released, Request, Store
@@ -31,7 +32,7 @@ class RedissonStore(Store):
         self._context = context
         self._topology = presume(context.reactor, target, context.patience, context.grace)
         self._runner = Runner(self._topology, Keys(context.prefix, target.endpoint.db, False), context.ids.client)
-        self._eras = Eras(self._runner, context.grace)
+        self._eras = Eras(self._runner, context)
         self._channels = Channels(self._topology, self._ask)
         self._replication = Replication(context.replicas, context.patience) if context.replicas else None
         self._serials = itertools.count(1)
@@ -51,8 +52,9 @@ class RedissonStore(Store):
         if self._replication and action != "release":
             done = self._replication.then(done)
         keys = request.key, companion(b"redisson_lock_token", request.key)
-        arguments = action, request.id, next(self._serials), life, channel_of(request.key)
-        request.call = ScriptCall(self._runner, LEASE, request.place, keys, arguments, done)
+        after_a_loss = int(request.grace * 1000), trait(request, self._context.durable)
+        arguments = request.id, action, life, channel_of(request.key), *after_a_loss
+        request.call = ScriptCall(self._runner, LEASE, request.place, keys, arguments, done, next(self._serials))
         self._topology.send(request.call)
 
     def _answer(self, request: Request, call: ScriptCall, reply: Any) -> Any:
@@ -77,6 +79,7 @@ class RedissonStore(Store):
         if request.place is None:
             request.place, request.key = self._runner.locate(request.name)
             request.id = request.id or self._context.ids.new()
+            self._topology.poll_for(request.grace)
             if request.beat:
                 self._channels.join(request)
 
@@ -84,6 +87,8 @@ class RedissonStore(Store):
             match self._answer(request, call, reply):
                 case int(token):
                     request.granted(token, call.sent, call.vouched)
+                case [_, recovering] if recovering == NEVER_OPENS:
+                    request.failed(no_identity(self._target.label))
                 case [left, recovering]:
                     self._on_busy(request, call, left, recovering / 1000)
 
@@ -155,12 +160,13 @@ class RedissonStore(Store):
         for link in self._topology.links:
             link.dispose()
 
-    def _inspect(self, name: str, release: int | str = "-") -> Signal:
+    def _inspect(self, name: str, release: bytes = b"-") -> Signal:
         shelf, key = self._runner.locate(name)
         return self._runner.run(INSPECT, shelf, [key], release, channel_of(key))
 
     async def status(self, name: str) -> Status:
-        return _status(name, checked(await self._inspect(name)))
+        pause = await self._eras.pause(self._runner.locate(name)[0])
+        return replace(_status(name, checked(await self._inspect(name))), pause=pause)
 
     async def statuses(self, start: str) -> list[Status]:
         keys, cursor, found = self._runner.keys, b"0", {}
@@ -175,10 +181,15 @@ class RedissonStore(Store):
                 return list(found.values())
 
     async def load(self, name: str) -> tuple[bool, int]:
-        return (await self.status(name)).locked, 0
+        return _status(name, checked(await self._inspect(name))).locked, 0
 
     async def force_release(self, name: str, token: int | None) -> bool:
-        return bool(checked(await self._inspect(name, "*" if token is None else token)) == [b"released"])
+        # By its id, so that a call which arrives twice cannot release the next holder.
+        kind, *holder = checked(await self._inspect(name))
+        if not holder or (token is not None and (kind != b"ours" or holder[1] != token)):
+            return False
+        checked(await self._inspect(name, holder[0]))
+        return True
 
 
 def _status(name: str, seen: list[Any]) -> Status:

@@ -5,28 +5,24 @@
 --@include asking
 
 local wanted, refusal = {}, nil
-for i = 3, #KEYS do
-  local r = parse(KEYS[i], ARGV[i - 1], i)
-  local name = open(r.key)
-  if not request(r.id) then
-    advance(name)
-    refusal = objection(name, r) or (not enters(name, r) and busy(r, 0))
+for i = 4, #KEYS do
+  local r = parse(KEYS[i], ARGV[i - 2], i)
+  local name = open(r.key, r.id)
+  r.earlier = granted_before(name, r)
+  if not r.earlier then
+    advance(name, r)
+    refusal = objection(name, r) or (not enters(name, r) and busy(name, r, 0))
     if refusal then break end
   end
-  wanted[i - 2] = r
+  wanted[i - 3] = r
 end
 
-local reply = {stamp}
-for i = 1, #KEYS - 2 do
+local reply = {era}
+for i = 1, #KEYS - 3 do
   local r = wanted[i]
-  if refusal then
-    reply[i + 1] = refusal
-  elseif request(r.id) then
-    reply[i + 1] = regrant(open(r.key), request(r.id), r)
-  else
-    grant(open(r.key), r)
-    reply[i + 1] = r.token
-  end
+  if not (refusal or r.earlier) then grant(open(r.key), r) end
+  reply[i + 1] = refusal or r.earlier or r.token
 end
 commit()
+if not refusal then reply[1] = stamp(opening(wanted[1])) end
 return reply

@@ -1,107 +1,131 @@
--- Decides whether a slot's records can be trusted, and starts a new era if not. See docs/safety.md.
--- KEYS: state, index
--- ARGV: grace; a signature of this node; when it was first seen so (0: it never lost anything, -1: just now);
---       "1" if the caller knows that there were records; "1" in a Cluster; the Sentinels' epoch, or ""
--- Reply: {signature, since, the server's identity}; since is -1, and nothing is changed, if a loss needs dating
+-- Judges whether a slot's records can be trusted, and starts a new era if not. See docs/safety.md.
+-- A loss takes two calls: one gives the verdict, and the next brings it back with a date.
+-- KEYS: the slot's own
+-- ARGV: the caller; "1" to write nothing; its grace; the Sentinels' epoch, or ""; "1" in a Cluster;
+--       the verdict, the server's signature and the era that are being dated; that date, or -1 for now;
+--       the signatures of a Cluster's primaries
+-- Reply: see Look in eras.py
 --@include clock
-local FORMAT = 1
-local grace, hinted, hinted_since = ARGV[1] + 0, ARGV[2], ARGV[3] + 0
-local expected, clustered, epoch = ARGV[4] == '1', ARGV[5] == '1', ARGV[6]
+--@include caller
+--@include server
+--@include canary
+local FORMAT, DEFAULT_GRACE = 1, 10000
+local only_looks, grace, epoch, clustered = ARGV[2] == '1', ARGV[3] + 0, ARGV[4], ARGV[5] == '1'
+local dating, dated_signature, dated_era, date, primaries = ARGV[6], ARGV[7], ARGV[8], ARGV[9] + 0, ARGV[10]
 
-local sections, blind = {}, false
-for i, section in ipairs({'server', 'replication', 'memory', 'commandstats'}) do
-  local text = redis.pcall('INFO', section)
-  blind = blind or type(text) ~= 'string'
-  sections[i] = type(text) == 'string' and text or ''
+local stored = call('HMGET', STATE, '#format', '#era', '#token', '#checked', '#dropped',
+  '#node', '#parent', '#primary', '#epoch', '#since', '#opens')
+local era, token = stored[2], (stored[3] or 0) + 0
+if era and stored[1] + 0 > FORMAT then
+  return redis.error_reply('REFUSED its locks are stored in format ' .. stored[1] .. ': upgrade redlatch')
 end
-local info = table.concat(sections)
+if epoch ~= '' and epoch ~= '0' then started = UNDATED end
 
-local function field(label)
-  return string.match(info, '\n' .. label .. ':([^\r]*)') or ''
-end
-
-local node, parent = field('run_id'), field('master_replid2')
-blind = blind or node == '' or parent == ''
-if field('role') == 'slave' then return redis.error_reply('READONLY it is a replica') end
-if grace > 0 and blind then
-  return redis.error_reply('REFUSED scripts cannot read INFO, so a restart or failover would go unnoticed. '
-    .. 'Give this user +info, or accept the risk of a second holder with grace=0')
-end
-if grace > 0 and field('maxmemory') ~= '0' and string.find(field('maxmemory_policy'), '^allkeys') then
-  return redis.error_reply('REFUSED maxmemory-policy is ' .. field('maxmemory_policy') .. ', which can evict '
-    .. 'held locks. Set it to noeviction or a volatile-* policy, or accept the risk of a second holder with grace=0')
-end
-
-local record = call('HMGET', STATE, '#era', '#opens', '#token', '#node', '#parent', '#since', '#format', '#epoch',
-  '#primary', '#dropped')
-local era, opens, token = record[1], (record[2] or 0) + 0, (record[3] or 0) + 0
-if era and record[7] + 0 > FORMAT then
-  return redis.error_reply('REFUSED its locks are stored in format ' .. record[7] .. ': upgrade redlatch')
+-- What was so when the records were last checked: by this script, or else by an earlier release's.
+local checked, was = {}, {}
+if stored[4] then checked = {cmsgpack.unpack(stored[4])} end
+local ours = era and checked[1] == era
+if ours then
+  was = cmsgpack.unpack(checked[9])
+  was.lost, was.changed, was.section, was.identity, was.address, was.planted =
+    checked[2], checked[3], checked[5], checked[6], checked[7], checked[8]
+elseif era then
+  was = {process = unless_zero(stored[6]), parent = unless_zero(stored[7]), epoch = stored[9],
+    history = unless_zero(string.match(stored[8] or '', ':(.*)'))}
 end
 
-local promoted = string.find(parent, '[1-9a-f]') ~= nil
-local flushes = field('cmdstat_flushall') .. field('cmdstat_flushdb') .. field('cmdstat_swapdb')
-local signature = redis.sha1hex(node .. parent .. flushes .. epoch)
 -- A failback keeps the run id. A first replica changes the replication id, but leaves no parent.
-local unbroken = era and (blind or (record[4] == node and (not promoted or record[5] == parent)))
-  and (epoch == '' or epoch == (record[8] or epoch))
-
-local since
-if unbroken then
-  since = record[6] + 0
-elseif grace == 0 then
-  since = now
-elseif hinted == signature then
-  since = hinted_since < 0 and now or hinted_since
-elseif not promoted and (epoch == '' or epoch == '0') and flushes == ''
-  and (field('uptime_in_seconds') - 1) * 1000 >= grace
-  and (clustered or not (era or expected)) then
-  since = 0
-else
-  return {signature, -1, node}
-end
-
-if since > now then since, opens = now, math.min(opens, now + grace) end
-
-if not unbroken then
-  local closed_until = grace > 0 and since > 0 and since + grace or 0
-  if era and closed_until <= now then
-    -- The slot was moved here, or whatever was lost has lapsed by now: the records stand.
-    closed_until = 0
-  else
-    -- Holders in a slot that has only now moved here were confirmed later than this node's loss.
-    local recent = era and call('HLEN', STATE) > 9
-    if grace > 0 and (recent or (expected and closed_until <= now)) then closed_until = now + grace end
-    if era then call('UNLINK', STATE) end
-    call('UNLINK', INDEX)
-    era = format('%d', micros)
+local function same_server()
+  if epoch ~= '' and epoch ~= (was.epoch or epoch) then return false end
+  if server.process and was.process then
+    return server.process == was.process and (server.history == was.history
+      or (shows_promotions and (not server.parent or server.parent == was.parent)))
   end
-  opens = math.max(opens, closed_until)
+  if server.history and was.history then return server.history == was.history end
+  return server.address == (was.address or false) and not server.parent
 end
 
--- Above every token of a server whose clock is up to `grace` ahead of this one. Also when the records
--- look unbroken but for the replication id: an hour after a failback, Redis may forget its parent.
-local primary = 'master_replid:' .. field('master_replid')
-if not unbroken or primary ~= record[9] then token = math.max(token, micros, opens * 1000) end
+-- One swap leaves no records here, and a second may bring the old ones back.
+local function swapped_back()
+  return calls('swapdb') >= (was.swaps or math.huge) + 2
+end
 
-call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
-call('HSET', STATE, '#format', FORMAT, '#era', era, '#opens', format('%d', opens), '#token', format('%d', token),
-  '#since', format('%d', since), '#node', blind and record[4] or node, '#parent', blind and record[5] or parent,
-  '#primary', primary)
-if (clustered or epoch ~= '') and not (unbroken and record[10]) then
-  local lost_at = since > 0 and since or now - (field('uptime_in_seconds') - 1) * 1000
-  call('HSET', STATE, '#dropped', format('%d', math.min(math.max(lost_at + grace, (record[10] or 0) + 0), now)))
+local verdict = 'unbroken'
+if not era then
+  verdict = 'missing'
+elseif known_era == era and known_token + 0 > token then
+  verdict = 'rolled back'
+elseif not same_server() then
+  -- A slot that has come from a node which is still a primary, without a break, has lost nothing.
+  local moved = was.signature and was.signature ~= signature and string.find(primaries, was.signature, 1, true)
+  verdict = moved and 'unbroken' or 'changed'
+  -- Records that were in use after this process had started were brought here later.
+  if token > started * 1000 then started = UNDATED end
+elseif reloaded(CANARY, was.planted) or swapped_back() then
+  verdict = 'reloaded'
+elseif not ours then
+  verdict = 'adopted'
+  local began, since = math.floor(era / 1000), stored[10] + 0
+  started = stored[11] + 0 > began and began or since > 0 and since or started ~= UNDATED and started or began
 end
-if epoch ~= '' then call('HSET', STATE, '#epoch', epoch) end
-if blind then call('HSET', STATE, '#blind', '1') end
--- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.
-call('ZADD', INDEX, '0', '')
-if not clustered then
-  -- One long entry makes Redis hash a record for good, where it would search up to 512 entries in a row.
-  local long = string.rep(' ', 256)
-  call('HSET', STATE, long, '')
-  call('HDEL', STATE, long)
-  call('ZADD', INDEX, '0', long)
-  call('ZREM', INDEX, long)
+if verdict == 'unbroken' and dating == 'misdated' and dated_era == era then verdict = 'misdated' end
+
+local settles = verdict == 'unbroken' or (verdict == dating and signature == dated_signature)
+if settles and not only_looks then
+  call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
+  if verdict == 'missing' then call('UNLINK', STATE, INDEX) end
+
+  if verdict ~= 'unbroken' then
+    date = date == UNDATED and now or date
+    was.cause, was.changed = verdict, math.max(date, was.changed or 0)
+    if verdict ~= 'changed' and verdict ~= 'reloaded' then was.lost = was.changed end
+    was.lost = was.lost or math.min(math.floor(era / 1000), date)
+  end
+  if verdict ~= 'unbroken' and verdict ~= 'adopted' then
+    era, token = format('%d', micros), math.max(token, known_token + 0, micros)
+    was = {cause = was.cause, lost = was.lost, changed = was.changed}
+    -- For workers of the first release. Finding no '#primary', and a '#since' that is yet to come,
+    -- each runs its own era script, which cuts '#opens' down to its own grace.
+    local opens = format('%d', math.min(was.changed, now) + math.max(grace, DEFAULT_GRACE))
+    call('HDEL', STATE, '#primary')
+    call('HSET', STATE, '#format', FORMAT, '#era', era, '#token', format('%d', token), '#opens', opens, '#since', opens)
+  end
+  -- A clock that has stepped back would make a grace period last that much longer.
+  was.lost, was.changed = math.min(was.lost, now), math.min(was.changed, now)
+  if clustered or epoch ~= '' then
+    call('HSET', STATE, '#dropped', format('%d', math.min(math.max((stored[5] or 0) + 0, was.changed), now)))
+  end
+
+  -- A user who cannot read INFO leaves alone what others have found there.
+  if sighted or not was.section then
+    was.process, was.history, was.parent = server.process, server.history, server.parent
+    was.signature, was.swaps = signature, calls('swapdb')
+    was.section = server.history and 'replication' or server.process and 'server'
+    was.identity = server.history and 'master_replid:' .. server.history or server.process and 'run_id:' .. server.process
+    call('HSET', STATE, '#node', field('run_id') or '', '#parent', field('master_replid2') or '')
+  end
+  if epoch ~= '' then
+    was.epoch = epoch
+    call('HSET', STATE, '#epoch', epoch)
+  end
+
+  -- The index never empties, for a key that is deleted while its slot is being moved cannot be used again.
+  if verdict == 'missing' then call('ZADD', INDEX, '0', '') end
+  if not clustered then
+    -- One long entry makes Redis hash a record for good, where it would search up to 512 entries in a row.
+    call('ZADD', INDEX, '0', LONG)
+    call('ZREM', INDEX, LONG)
+  end
+  local idle_size = 1
+  for _, value in ipairs(call('HMGET', STATE, '#format', '#era', '#token', '#dropped', '#node', '#parent', '#primary',
+    '#epoch', '#since', '#opens')) do
+    if value then idle_size = idle_size + 1 end
+  end
+  call('HSET', STATE, '#checked', cmsgpack.pack(era, was.lost, was.changed, idle_size, was.section, was.identity,
+    server.address, plant(CANARY) or was.planted or false, cmsgpack.pack({process = was.process, history = was.history,
+      parent = was.parent, epoch = was.epoch, signature = was.signature, swaps = was.swaps, cause = was.cause})))
+  verdict = 'unbroken'
 end
-return {signature, since, node ~= '' and node or era}
+
+return {verdict, signature, now, era or '0', was.cause or verdict, was.lost or now, was.changed or now, started,
+  call('ZRANGEBYLEX', INDEX, '-', '[')[1] and 1 or 0, sighted or server.address or ''}

@@ -1,37 +1,43 @@
--- Takes a name from its holders and tells them.
--- KEYS: state, index, lock key
--- ARGV: which holder ("*" for all, else a token or an id), brand
--- Reply: how many were released
+-- Takes a name from its holders and tells them. One call finds out who they are and another removes just those,
+-- so that a call which arrives twice cannot remove their successors.
+-- KEYS: the slot's own, then the lock key
+-- ARGV: the caller; brand; "find" and which holder ("*" for all, else a token or an id), or "remove" and what was found
+-- Reply: what was found
 --@include clock
 --@include era_check
 --@include machine
 
 local FORCED = -1
-local which, name = ARGV[1], open(KEYS[3])
-local holders = members(name, 'H')
-if name.sole ~= '' then holders[#holders + 1] = name.sole end
+local name = open(KEYS[4])
+local countdown = name.countdown and 'countdown ' .. name.countdown.born
+-- Only a string can be another library's lock. Anything else on the key is someone's data.
+local foreign = name.foreign and type(name.value) == 'string' and 'value ' .. redis.sha1hex(name.value)
 
-local released = 0
-for _, id in ipairs(holders) do
-  local r = request(id)
-  if which == '*' or which == id or which == format('%d', r.token) then
-    remove(name, r)
-    released = released + 1
-    -- A holder does not record how it listens.
-    for _, manner in ipairs({'p', 's'}) do
-      r.listens = manner
-      tell(r, FORCED)
+local found = {}
+if ARGV[3] == 'find' then
+  local which, holders = ARGV[4], members(name, 'H')
+  if name.sole ~= '' then holders[#holders + 1] = name.sole end
+  for _, id in ipairs(holders) do
+    if which == '*' or which == id or which == format('%d', request(id).token) then found[#found + 1] = id end
+  end
+  if which == '*' and (countdown or foreign) then found[#found + 1] = countdown or foreign end
+else
+  for i = 4, #ARGV do
+    local r = request(ARGV[i])
+    if ARGV[i] == countdown then
+      end_countdown(name)
+    elseif ARGV[i] == foreign then
+      name.mirrored, name.foreign, name.remirror = true, false, true
+    elseif r and r.token > 0 then
+      remove(name, r)
+      -- A holder does not record how it listens.
+      for _, manner in ipairs({'p', 's'}) do
+        r.listens = manner
+        tell(r, FORCED)
+      end
     end
   end
 end
-if which == '*' and name.countdown then
-  end_countdown(name)
-  released = released + 1
--- Only a string can be another library's lock. Anything else on the key is someone's data.
-elseif which == '*' and name.foreign and type(redis.pcall('GET', name.key)) == 'string' then
-  name.mirrored, name.foreign, name.remirror = true, false, true
-  released = released + 1
-end
 advance(name)
 commit()
-return released
+return found

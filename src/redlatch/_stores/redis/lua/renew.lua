@@ -1,48 +1,49 @@
--- Confirms leases and sets their time left. During a grace period, puts back those of an older era.
--- KEYS: state, index, a lock key per lease
--- ARGV: serial, then per lease "id mode weight limit ttl token era"; the era is "-" once the lease has lapsed
+-- Confirms leases and sets their time left. During a lease's grace period, puts it back if it is of an older era.
+-- KEYS: the slot's own, then a lock key per lease
+-- ARGV: the caller, then per lease "id mode weight limit ttl grace trait token era"; the era is "-" once it has lapsed
 -- Reply: the era, then the positions, from 0, of the leases that are not held
 --@include clock
 --@include era_check
 --@include machine
-local SERIAL = ARGV[1] + 0
 
--- Valid leases never conflict. Two writers meet only if one request was delayed past its lease.
+-- Valid leases never conflict, so of two writers the one with the lower token is from a stale copy, or was delayed.
 local function reclaim(name, r)
-  local rival = r.mode == 'x' and name.sole ~= '' and request(name.sole)
+  local rival = name.sole ~= '' and request(name.sole)
+  if name.foreign and type(name.value) == 'string' and string.sub(name.value, 1, 9) == BRAND then name.foreign = false end
   if name.foreign or (rival and rival.token > r.token) then return false end
-  if rival then remove(name, rival) end
+  if rival and r.mode == 'x' then remove(name, rival) end
+  if request(r.id) then remove(name, request(r.id)) end
   add(name, r)
+  name.mirrored = true
   return true
 end
 
 local function renew(key, text)
-  local id, mode, weight, limit, ttl, fence, from = string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S+)$')
-  local name = open(key)
+  local id, mode, weight, limit, ttl, grace, trait, fence, from =
+    string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S) (%d+) (%S+)$')
+  local name = open(key, id)
   local r = request(id)
-  fence = fence + 0
   if r and r.token > 0 then
     if not intact(name) then return false end
-    if r.serial <= SERIAL then
-      r.serial, r.token = SERIAL, fence
-      set_deadline(name, r, now + ttl)
-      advance(name)
-    end
-  elseif r or opens <= now or from == '-' or from == era then
-    return false
-  elseif not reclaim(name, {id = id, key = key, mode = mode, weight = weight + 0, limit = limit + 0,
-    token = fence, deadline = now + ttl, serial = SERIAL, since = micros}) then
-    return false
+    if r.serial > SERIAL then return true end
+    set_deadline(name, r, now + ttl)
+  else
+    r = {id = id, key = key, mode = mode, weight = weight + 0, limit = limit + 0, token = fence + 0,
+      deadline = now + ttl, since = micros, trait = trait, grace = grace + 0}
+    if from == '-' or from == era or opening(r) <= now or not reclaim(name, r) then return false end
   end
+  r.serial, r.token, r.trait, r.grace = SERIAL, fence + 0, trait, grace + 0
+  r.era, r.window, r.client_time = era, math.min(ttl, grace), client_now
   -- On a quorum the token may be another node's.
-  if fence > token then token = fence end
+  token = math.max(token, r.token)
+  advance(name, r)
   return true
 end
 
 call('HDEL', STATE, '') -- lets a reclaim through on a full server
 local reply = {era}
-for i = 3, #KEYS do
-  if not renew(KEYS[i], ARGV[i - 1]) then reply[#reply + 1] = i - 3 end
+for i = 4, #KEYS do
+  if not renew(KEYS[i], ARGV[i - 2]) then reply[#reply + 1] = i - 4 end
 end
 commit()
 return reply

@@ -37,6 +37,7 @@ class Failure:
 
 BROKEN = "broken"
 SILENT = "silent"
+NOT_LISTENING = "not listening"  # its host refused the connection, so the server is not running
 MIGRATING = "TRYAGAIN"
 NEW_ERA = "NEWERA"
 

@@ -8,7 +8,7 @@ from typing import Any
 import redis
 from redis.credentials import CredentialProvider
 
-from .call import Failure
+from .call import NOT_LISTENING, Failure
 
 Address = tuple[str, int]
 Resolve = Callable[[Coroutine[Any, Any, Any], float], Any]
@@ -59,7 +59,8 @@ class Endpoint:
                 problem += " over TLS"
             # A server that does not know AUTH echoes its arguments.
             cause = str(error).partition(", with args beginning with")[0]
-            return Failure(f"Redis at {self.label} {problem}: {cause}", lasting=refused, reached=False)
+            code = NOT_LISTENING if isinstance(error.__context__, ConnectionRefusedError) else ""
+            return Failure(f"Redis at {self.label} {problem}: {cause}", code, lasting=refused, reached=False)
         return sock
 
     def _with_credentials(self, timeout: float, resolve: Resolve) -> dict[str, Any]:

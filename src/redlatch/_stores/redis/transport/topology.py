@@ -41,6 +41,7 @@ class Node:
 
 class Topology:
     clustered = False
+    moves = 0  # how often a slot has been seen to change its node
 
     def __init__(self, reactor: Reactor, endpoint: Endpoint, patience: float) -> None:
         self.reactor = reactor
@@ -64,9 +65,20 @@ class Topology:
     def primary(self, slot: int) -> Node | None:
         return self._first
 
-    def landmarks(self, slot: int) -> list[int]:
-        """Other slots on this slot's node that every client would pick too."""
-        return []
+    def home_slot(self, slot: int) -> int:
+        """The slot of this slot's node that every client would pick for a record about the node."""
+        return slot
+
+    def home_slots(self) -> list[int]:
+        """One for each primary."""
+        return [0]
+
+    def poll_for(self, grace: float) -> None:
+        """Ask the witnesses often enough for leases with this grace."""
+
+    def unconfirmed_for(self, call: Call) -> float:
+        """For how long no witnesses have named the node that the call went to."""
+        return 0.0
 
     def send(self, call: Call) -> None:
         self._first.send(call)

@@ -61,6 +61,15 @@ class Witnessed(Topology, ABC):
     @abstractmethod
     def _no_majority(self) -> str: ...
 
+    def poll_for(self, grace: float) -> None:
+        if 0 < grace / 6 < self._gap:
+            self._gap = grace / 6
+
+    def unconfirmed_for(self, call: Call) -> float:
+        node = self.primary(call.slot)
+        same = node is not None and call.link is not None and call.link.endpoint is node.endpoint
+        return now() - (max(node.vouched, call.vouched) if node and same else call.vouched)
+
     def send(self, call: Call) -> None:
         if not self._try_to_send(call):
             self._parked.append((now(), call))

@@ -1,10 +1,10 @@
 -- Describes a name in Redisson's format, or takes it from its holder.
--- KEYS: state, index, lock key
--- ARGV: whom to release ("-" nobody, "*" anyone, else a token), channel
--- Reply: {"free"}, {"java"}, {"other"} for a key that is no such lock, {"ours", id, token, age in microseconds,
+-- KEYS: the slot's own, lock key
+-- ARGV: the caller; the id of a holder to release, or "-"; channel
+-- Reply: {"free"}, {"java", id}, {"other"} for a key that is no such lock, {"ours", id, token, age in microseconds,
 --        milliseconds left}, or {"released"}
 --@include clock
-local KEY, which = KEYS[3], ARGV[1]
+local KEY, which = KEYS[4], ARGV[2]
 
 local kind = call('TYPE', KEY).ok
 if kind ~= 'hash' then return {kind == 'none' and 'free' or 'other'} end
@@ -17,12 +17,12 @@ if packed then
   seen = {'ours', id, fence, micros - since, call('PTTL', KEY)}
 elseif call('HLEN', KEY) == 1 and string.find(call('HKEYS', KEY)[1], '^%x+%-%x+%-%x+%-%x+%-%x+:%-?%d+$')
   and call('PTTL', KEY) >= 0 then
-  seen = {'java'}
+  seen = {'java', call('HKEYS', KEY)[1]}
 end
 
-if (which == '*' and seen[1] ~= 'other') or (packed and which == format('%d', seen[3])) then
+if which == seen[2] then
   call('DEL', KEY)
-  redis.pcall('PUBLISH', ARGV[2], '0')
+  redis.pcall('PUBLISH', ARGV[3], '0')
   return {'released'}
 end
 return seen

@@ -1,20 +1,22 @@
 -- What the two ways to ask share. An answer is a token, or {verdict, ...}.
-local BUSY, CLASH, GONE = 0, 1, 2
-local SERIAL = ARGV[1] + 0
+local BUSY, CLASH, GONE, AGAIN = 0, 1, 2, 3
 
 local function parse(key, text, step)
-  local id, mode, weight, limit, ttl, beat, listens, ticket, under =
-    string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S) (%d+) (%S+)$')
+  local id, mode, weight, limit, ttl, grace, trait, beat, listens, ticket, under =
+    string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S) (%d+) (%S) (%d+) (%S+)$')
   if not id then return nil end
   -- A microsecond apart, so that the newcomers of one call keep their order.
   return {id = id, key = key, mode = mode, weight = weight + 0, limit = limit + 0, token = 0,
-    deadline = now + ttl, serial = SERIAL, since = ticket == '0' and micros + step - 3 or ticket + 0,
-    new = ticket == '0', listens = listens, asks_at = 0, beat = beat + 0, under = under}
+    deadline = now + ttl, serial = SERIAL, since = ticket == '0' and micros + step - 4 or ticket + 0,
+    new = ticket == '0', listens = listens, asks_at = 0, beat = beat + 0, under = under,
+    trait = trait, grace = grace + 0, era = era, window = math.min(ttl, grace), client_time = client_now}
 end
 
 local function objection(name, r)
   if in_use(name) and name.kind ~= kind_of(r) then return {CLASH, name.kind} end
-  if r.mode == 'g' and not (name.countdown and name.countdown.born == r.under) then return {GONE} end
+  if r.mode == 'g' and not (name.countdown and name.countdown.born == string.match(r.under, '^%d*')) then
+    return {GONE}
+  end
 end
 
 -- A writer's own read passes the queue, which is waiting for that writer.
@@ -22,15 +24,20 @@ local function enters(name, r)
   return admits(name, r) and (name.waiting == 0 or name.sole == r.under)
 end
 
-local function busy(r, retry)
-  return {BUSY, retry, r.since, r.mode ~= 'g' and math.max(opens - now, 0) or 0}
+local function busy(name, r, retry)
+  return name.unfinished and {AGAIN, r.since} or {BUSY, retry, r.since, r.mode ~= 'g' and pause_for(r) or 0}
 end
 
--- A repeated request finds its own grant.
-local function regrant(name, holder, r)
-  if holder.serial <= SERIAL then
-    holder.serial = SERIAL
-    set_deadline(name, holder, r.deadline)
+-- A repeated request finds its own grant, unless that is from before a loss: a rival may have come since.
+local function granted_before(name, r)
+  local holder = request(r.id)
+  if not holder or holder.token == 0 then return nil end
+  if holder.serial > SERIAL then return holder.token end
+  if holder.serial < SERIAL and (holder.era or era) ~= era and r.grace > 0 and r.trait ~= 'd' then
+    return remove(name, holder)
   end
+  holder.serial, holder.era, holder.client_time = SERIAL, era, client_now
+  holder.trait, holder.grace, holder.window = r.trait, r.grace, r.window
+  set_deadline(name, holder, r.deadline)
   return holder.token
 end

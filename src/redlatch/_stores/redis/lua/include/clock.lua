@@ -1,5 +1,5 @@
--- Every script declares the slot's two records first; see docs/storage.md.
-local STATE, INDEX = KEYS[1], KEYS[2]
+-- Every script declares the slot's own keys first; see docs/storage.md.
+local STATE, INDEX, CANARY = KEYS[1], KEYS[2], KEYS[3]
 local call, format = redis.call, string.format
 
 local time = call('TIME')
