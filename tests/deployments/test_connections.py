@@ -1,6 +1,8 @@
 """TLS, credentials, sockets and databases."""
 
+import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,6 +11,8 @@ import trustme
 from redis.credentials import CredentialProvider
 
 from redlatch import LockUnavailable, testing
+from redlatch._stores.redis.transport.connecting import connect as open_socket
+from redlatch._stores.redis.transport.targets import parse_targets
 from tests.support.tls import tls_server
 from tests.support.waiting import until
 
@@ -143,3 +147,81 @@ def test_a_credential_provider_is_asked_for_each_connection(face):
 
 def test_an_asyncio_clients_provider_is_awaited(asyncio_face):
     assert_survives_rotation(asyncio_face, RotatingAsync())
+
+
+def test_a_self_signed_certificate_says_what_to_add_and_celerys_spelling_works(face):
+    with tls_server() as node:
+        with pytest.raises(LockUnavailable, match=r"Heroku.*\?ssl_cert_reqs=none"):
+            face.start(face.connect(f"rediss://{node.address}").lock("a").acquire, timeout=50).result(20)
+        for spelling in ("none", "CERT_NONE"):
+            face.assert_hands_over(f"rediss://{node.address}?ssl_cert_reqs={spelling}")
+
+
+def outcome_of_connecting(target):
+    return open_socket(parse_targets(target, awaits=False)[0].endpoint, 5, wait_for=None)
+
+
+def test_only_what_cannot_get_better_is_a_lasting_failure():
+    with tls_server() as secure, testing.server("user app on >pw +ping", password="pw") as node:
+        for url in (
+            f"redis://{node.address}",
+            f"redis://:wrong@{node.address}",
+            f"redis://:pw@{node.address}/99",
+            f"redis://app:pw@{node.address}/1",
+            f"rediss://{secure.address}",
+            f"rediss://{secure.address}?ssl_ca_certs={secure.directory}/missing.pem",
+        ):
+            assert outcome_of_connecting(url).lasting, url
+        with node.redis() as admin:
+            admin.config_set("maxclients", 1)
+            assert not outcome_of_connecting(node.url).lasting
+        node.kill()
+        for url in (node.url, f"unix://{node.directory}/missing.sock"):
+            assert not outcome_of_connecting(url).lasting, url
+
+
+def test_a_full_server_is_not_taken_for_a_refusal_of_the_first_command(server):
+    with server.redis() as admin:
+        admin.config_set("maxclients", 1)
+        failure = outcome_of_connecting(server.url)
+    assert not failure.lasting and not failure.reached
+
+
+def test_a_server_that_is_busy_during_the_login_is_waited_out(connect):
+    def log_in(connection):
+        connection.on_connect()
+        # Redis refuses SELECT while it is busy, but Valkey does not.
+        connection.send_command("DBSIZE")
+        connection.read_response()
+
+    with testing.server("lua-time-limit 10") as node, node.redis() as admin, ThreadPoolExecutor() as pool:
+        client = node.redis(db=1, redis_connect_func=log_in)
+        locks = connect(client)
+        locks.lock("a").acquire().release()
+        admin.client_kill_filter(_id=next(each["id"] for each in admin.client_list() if each["db"] == "1"))
+        spinner = admin.connection_pool.make_connection()
+        spinner.send_command("EVAL", "while true do end", 0)
+        try:
+            until(lambda: "BUSY" in str(outcome_of_connecting(client)))
+            waiter = pool.submit(locks.lock("a").acquire, timeout=20)
+            with pytest.raises(TimeoutError):
+                waiter.result(0.3)
+        finally:
+            admin.script_kill()
+        assert waiter.result(10)
+
+
+def test_a_loading_server_is_not_ready():
+    with testing.server("key-load-delay 1000", "loading-process-events-interval-bytes 1024") as node:
+        with node.redis() as admin:
+            admin.mset({number: os.urandom(500) for number in range(5000)})
+            admin.save()
+        node.kill()
+        node._spawn()
+        failure = until(lambda: "not ready" in str(found := outcome_of_connecting(node.url)) and found)
+        assert "loading" in failure.message and not failure.lasting
+
+
+def test_a_server_with_no_subscribe_serves_waiters_by_polling(face):
+    with testing.server('rename-command SUBSCRIBE ""', 'rename-command CLUSTER ""') as node:
+        face.assert_hands_over(node.url, ttl=600)

@@ -9,6 +9,7 @@ import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import fakeredis
 import pytest
 import redis
 import redis.asyncio
@@ -327,3 +328,12 @@ def test_a_cluster_client_serves(kit):
         assert kit(lock.acquire()) and kit(lock.owned()) and lock.lease.valid
         kit(lock.release())
         assert not kit(lock.locked())
+
+
+@only_ours
+@pytest.mark.parametrize("token", [None, "mine"])
+def test_a_fake_client_is_refused_and_locks_nothing(kit, token):
+    fake = (fakeredis.FakeAsyncRedis if kit.awaits else fakeredis.FakeRedis).from_url(kit.server.url)
+    with pytest.raises(TypeError, match="memory://"):
+        kit(kit.lock(client=fake).acquire(token=token))
+    assert kit.raw.keys() == kit(fake.keys()) == []

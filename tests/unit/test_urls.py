@@ -7,6 +7,7 @@ import logging
 import traceback
 from urllib.parse import quote
 
+import pydantic
 import pytest
 import redis
 
@@ -40,6 +41,14 @@ def works(client):
         ("valkey://db.invalid/2", "db.invalid:6379", 2, False),
         ("valkeys://db.invalid", "db.invalid:6379", 0, True),
         ("unix:///nowhere/redis.sock?db=5", "/nowhere/redis.sock", 5, False),
+        ("db.invalid:7000", "db.invalid:7000", 0, False),
+        ("redis:7000/2", "redis:7000", 2, False),
+        ("[::1]:7000", "[::1]:7000", 0, False),
+        ('"redis://db.invalid/1"\r\n', "db.invalid:6379", 1, False),
+        ("\ufeff ' db.invalid:7000 '  # production", "db.invalid:7000", 0, False),
+        ("rediss://db.invalid/1?ssl_cert_reqs=CERT_REQUIRED", "db.invalid:6379", 1, True),
+        ("redis+socket:///nowhere/redis.sock?virtual_host=6", "/nowhere/redis.sock", 6, False),
+        (pydantic.RedisDsn("rediss://db.invalid/7"), "db.invalid:6379", 7, True),
     ],
 )
 def test_single_servers(url, label, db, tls):
@@ -59,13 +68,31 @@ def test_sentinels_have_their_own_default_port_and_credentials():
     ]
 
 
-@pytest.mark.parametrize("join", [list, tuple, " ".join, ",".join, ", ".join, "\n".join])
+@pytest.mark.parametrize(
+    "url",
+    [
+        "sentinel://:one@a.invalid/2;sentinel://:one@b.invalid:7000/2?master_name=orders",
+        "sentinel://:one@a.invalid?service_name=orders; sentinel://b.invalid:7000/2",
+        "'sentinel://a.invalid;sentinel://:one@b.invalid:7000/orders/2'",
+    ],
+)
+def test_sentinels_as_celery_lists_them(url):
+    assert parse_targets(url, False) == parse_targets("redis+sentinel://:one@a.invalid,b.invalid:7000/orders/2", False)
+
+
+def each_quoted(urls):
+    return " ".join(f'"{url}"' for url in urls)
+
+
+@pytest.mark.parametrize("join", [list, tuple, " ".join, ",".join, ", ".join, "\n".join, each_quoted])
 def test_several_urls_mean_redlock(join):
     targets = parse_targets(join([f"redis://{host}.invalid" for host in "abc"]), awaits=False)
     assert [target.label for target in targets] == [f"{host}.invalid:6379" for host in "abc"]
 
 
-@pytest.mark.parametrize("password", ["p@ss", "a/b", "a#b", "a?b", "a:b", "a b", "a,b", "100%", "[a]", "a+b=", "żółć"])
+@pytest.mark.parametrize(
+    "password", ["p@ss", "a/b", "a#b", "a?b", "a:b", "a b", "a,b", "100%", "[a]", "a+b=", "żółć", "a;b", "a'", '"a"']
+)
 def test_a_password_may_be_pasted_as_it_is_or_escaped(password):
     for written in (password, quote(password, safe="")):
         endpoint = settings(f"redis://user:{written}@db.invalid:7000/1")
@@ -81,17 +108,37 @@ def shown(error):
     ("url", "cause"),
     [
         ("", "starts with redis://"),
-        (f":{SECRET}@db.invalid:6379", "starts with redis://"),
-        (f"http://:{SECRET}@db.invalid", "starts with redis://"),
-        (f"redis+cluster://:{SECRET}@db.invalid", "starts with redis://"),
+        (SECRET, "or is host:port"),
+        (f"REDIS_URL=redis://:{SECRET}@db.invalid:6379", "starts with redis://"),
+        (f"http://:{SECRET}@db.invalid", "not http://"),
+        (f"redis+cluster://:{SECRET}@db.invalid", r"not redis\+cluster://"),
+        (f"redis://:a {SECRET}://b@db.invalid", "bad host"),
         (f"redis://:{SECRET}@", "bad host"),
-        (f"redis://user:{SECRET}", "bad host, port"),
-        (f"redis://:{SECRET}@db.invalid:99999", "bad host, port"),
-        (f"redis://:{SECRET}@db.invalid/cache", "database number"),
-        (f"redis://db.invalid?db={SECRET}", "option"),
-        (f"redis://db.invalid?pasword={SECRET}", "unknown option"),
+        (f"redis://user:{SECRET}", "bad host or port .'user...'"),
+        (f"redis://db.invalid:6379:{SECRET}", "bad host or port .'db.invalid...'"),
+        (f"redis://db.invalid password={SECRET}", "bad host or port .'db.invalid...'"),
+        (f"db.invalid:6380,password={SECRET},ssl=True", "bad host or port .'db.invalid...'"),
+        (f"redis://:{SECRET}@db.invalid:99999", "bad host or port .'db.invalid:99999'"),
+        (f"redis://:{SECRET}@db.invalid/cache", "not a database number .'cache'"),
+        (f"redis://db.invalid/0&password={SECRET}", "not a database number .'0...'"),
+        (f"redis://:x?{SECRET[0]}={SECRET}@db.invalid", "percent-encode"),
+        (f"redis://db.invalid:6379 # ask {SECRET}@example.invalid", "remove the comment"),
+        (f"redis://db.invalid?password=a#{SECRET}", "%23"),
+        (f"redis://db.invalid?db={SECRET}", "bad value for an option .'db'"),
+        ("redis://db.invalid?db=-1", "bad value for an option .'db'"),
+        ("redis://db.invalid?db=1&virtual_host=2", "two values for one option .'virtual_host'"),
+        (f"redis://db.invalid?pasword={SECRET}", "unknown option .'pasword'"),
         (f"redis://:{SECRET}@db.invalid?ssl_cert_reqs=none", "need rediss://"),
+        (f"rediss://db.invalid?ssl_cert_reqs={SECRET}", "required, optional or none"),
+        ("unix://run/redis.sock", "bad socket path .'run'"),
+        (f"unix:///:{SECRET}@/run/redis.sock", "bad socket path"),
+        (f"redis://:{SECRET}@a.invalid;redis://:{SECRET}@b.invalid", "joined by ';' are ambiguous"),
+        (f"redis://:{SECRET}@a.invalid:6379,b.invalid:6379", "several hosts, which is ambiguous .'a.invalid:6379...'"),
+        ("a.invalid:6379,b.invalid:6379", "several hosts"),
         (f"redis+sentinel://:{SECRET}@db.invalid", "names its service"),
+        (f"sentinel://:{SECRET}@a.invalid/0;sentinel://:{SECRET}@b.invalid/0", "names its service"),
+        ("sentinel://a.invalid/one?master_name=two", "two names for its Sentinel service"),
+        (f"sentinel://:{SECRET}@a.invalid;sentinel://:other@b.invalid/service", "differ in their login"),
         (f"redis://:{SECRET}@a.invalid/0 redis://b.invalid redis://a.invalid/1", "a.invalid:6379 is listed twice"),
         (f"redis://a.invalid redis+sentinel://:{SECRET}@b.invalid/service", "independent single servers"),
     ],
@@ -101,6 +148,26 @@ def test_a_bad_url_is_refused_at_once_without_being_quoted(url, cause):
         with pytest.raises(ValueError, match=cause) as caught:
             face.connect(url)
         assert SECRET not in shown(caught.value)
+
+
+def test_no_slip_of_the_finger_shows_the_password():
+    """Each character around the password is dropped, doubled or replaced. Errors and server names must stay clean."""
+    forms = [
+        "redis://app:{}@db.invalid:6379/0",
+        "rediss://db.invalid:6379/0?password={}&ssl_cert_reqs=none",
+        "unix://:{}@/run/redis.sock?db=1",
+        "sentinel://:{}@a.invalid:1;sentinel://:{}@b.invalid:2/service?sentinel_password={}",
+    ]
+    for form in forms:
+        for at in (at for at, char in enumerate(form) if char not in "{}"):
+            for slip in ["", form[at] * 2, *" :/?#&@;,="]:
+                url = (form[:at] + slip + form[at + 1 :]).replace("{}", SECRET)
+                try:
+                    targets = parse_targets(url, awaits=False)
+                    seen = str([(each.label, [node.label for node in each.sentinels]) for each in targets])
+                except ValueError as error:
+                    seen = shown(error)
+                assert SECRET not in seen, url
 
 
 def test_the_environment_is_read_at_first_use_and_our_variable_wins(server, connect, monkeypatch):

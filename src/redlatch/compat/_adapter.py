@@ -11,23 +11,27 @@ from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 from redis import exceptions as theirs
 
+import redlatch
+import redlatch.asyncio
+
 from .._core.options import MAX_NAME
 from .._stores.redis.keys import RESERVED
 from ..errors import LockError, LockLost, LockNotOwned, LockUnavailable
 
-LeaseT = TypeVar("LeaseT")
+LeaseT = TypeVar("LeaseT", bound=redlatch.Lease | redlatch.asyncio.Lease)
+Client = redlatch.Client | redlatch.asyncio.Client
 Plain = Callable[[], Any]  # redis-py's own way to do the same
 
 # What a lease can have. Anything else is locked as redis-py locks it.
 SHORTEST, LONGEST = 0.05, 365 * 24 * 3600.0
 
 # By pool, since programs make a redis-py client per request or thread on one pool.
-_clients: "weakref.WeakKeyDictionary[object, Any]" = weakref.WeakKeyDictionary()
+_clients: "weakref.WeakKeyDictionary[object, Client]" = weakref.WeakKeyDictionary()
 
 
 @dataclass
-class Grant:
-    lease: Any
+class Grant(Generic[LeaseT]):
+    lease: LeaseT
     token: bytes  # in redis-py's sense: the key's value
     ends: float
 
@@ -35,7 +39,7 @@ class Grant:
 class Adapter(ABC, Generic[LeaseT]):
     """Mixed into redis-py's class, which keeps the constructor, the checks of arguments and `with`."""
 
-    _connect: ClassVar[Callable[..., Any]]
+    _connect: ClassVar[Callable[..., Client]]
 
     redis: Any
     name: Any
@@ -54,7 +58,7 @@ class Adapter(ABC, Generic[LeaseT]):
     async def _result(self, outcome: Any) -> Any:
         """What a call on a client or a lease gives."""
 
-    def _client(self) -> Any:
+    def _client(self) -> Client:
         owner = getattr(self.redis, "connection_pool", self.redis)
         return _clients.get(owner) or _clients.setdefault(owner, type(self)._connect(self.redis, prefix=""))
 
@@ -71,11 +75,12 @@ class Adapter(ABC, Generic[LeaseT]):
                 return name
         return None
 
-    def _grant(self, token: object) -> Grant | None:
-        grant: Grant | None = getattr(self.local, "grant", None)
+    def _grant(self, token: object) -> Grant[LeaseT] | None:
+        grant: Grant[LeaseT] | None = getattr(self.local, "grant", None)
         return grant if grant and token is not None and grant.token == self._encode(token) else None
 
     async def _acquire(self, blocking: bool | None, wait: float | None, token: object, plain: Plain) -> bool:
+        client = self._client()  # it may be refused, which must not wait until the release
         name, ttl = self._lease_name(), float(self.timeout or 0)
         if token is not None or name is None or (ttl and not SHORTEST <= ttl <= LONGEST):
             return bool(await self._result(plain()))
@@ -83,7 +88,7 @@ class Adapter(ABC, Generic[LeaseT]):
             wait = 0
         elif wait is None:
             wait = self.blocking_timeout
-        lock = self._client().lock(name, ttl=ttl or None, renew=not ttl)
+        lock = client.lock(name, ttl=ttl or None, renew=not ttl)
         with self._their_errors("acquire"):
             lease = await self._result(lock.acquire(timeout=None if wait is None else max(float(wait), 0)))
         if lease is None:
@@ -98,8 +103,8 @@ class Adapter(ABC, Generic[LeaseT]):
                 with suppress(LockNotOwned):  # it is a forked parent's, or has been released
                     await self._result(grant.lease.release())
                     return
-            fence = await self._fence_of(token)
-            if fence is None or not await self._result(self._client().force_release(self._lease_name(), token=fence)):
+            name, fence = self._lease_name(), await self._fence_of(token)
+            if not (name and fence is not None and await self._result(self._client().force_release(name, token=fence))):
                 await self._result(plain())
 
     async def _fence_of(self, token: object) -> int | None:

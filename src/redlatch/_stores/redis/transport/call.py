@@ -1,17 +1,20 @@
-"""A command on its way, and how it can fail."""
+"""A command on its way, what it knows of its connection, and how it can fail."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import hiredis
 
 from ...._runtime.clock import NEVER
 from ....errors import LockError, LockUnavailable
+from .endpoint import Endpoint
 
-if TYPE_CHECKING:
-    from .link import Link
+# Bytes. On a slow network, a request or reply above this size can hold up those behind it.
+LARGE = 65536
+# The kinds of link. Large values have their own, so that renewals do not wait behind them.
+REQUESTS, PUSHES, LARGE_VALUES = range(3)
 
 pack_bytes: Callable[[Any], bytes] = hiredis.pack_command
 
@@ -36,6 +39,7 @@ class Failure:
 
 
 BROKEN = "broken"
+HUNG_UP = "hung up"  # the server closed a new connection in place of its first reply
 SILENT = "silent"
 NOT_LISTENING = "not listening"  # its host refused the connection, so the server is not running
 MIGRATING = "TRYAGAIN"
@@ -46,6 +50,25 @@ def misuse(message: str, kind: type[Exception] = LockError) -> Failure:
     return Failure(message, lasting=True, kind=kind)
 
 
+class Link(ABC):
+    """A connection, as a call and its sender see it."""
+
+    endpoint: Endpoint
+    kind: int
+    closed: bool
+
+    @property
+    @abstractmethod
+    def busy(self) -> bool: ...
+
+    @abstractmethod
+    def send(self, call: "Call") -> None: ...
+
+    @abstractmethod
+    def hurry(self) -> None:
+        """Enough is queued to keep Redis busy while more is made ready."""
+
+
 class Call(ABC):
     """Gets exactly one `answer` or `fail`. It may reach Redis twice, so it must be safe to repeat."""
 
@@ -53,6 +76,8 @@ class Call(ABC):
 
     pushed = False  # goes on the connection that subscribes
     pinned = False  # means nothing on another connection, so it is never redirected or repeated
+    for_node = False  # pinned, but only to its server
+    large_reply = False
 
     def __init__(self, payload: bytes, slot: int) -> None:
         self.payload = payload
@@ -93,9 +118,15 @@ class Command(Call):
 
 
 class PinnedCommand(Command):
-    __slots__ = ()
+    """Sent through a node, it is pinned to that server. Sent on a link, it is pinned to that connection."""
 
     pinned = True
+
+
+class Fetch(Command):
+    __slots__ = ()
+
+    large_reply = True
 
 
 def checked(reply: Any) -> Any:

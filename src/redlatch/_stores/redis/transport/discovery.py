@@ -1,7 +1,7 @@
 """Which topology a target is."""
 
 from ...._runtime.reactor import Reactor
-from .call import Failure
+from .call import HUNG_UP, Failure
 from .cluster import Cluster
 from .sentinel import Sentinel
 from .targets import Target
@@ -21,9 +21,12 @@ async def discover(presumed: Topology, target: Target, grace: float) -> Topology
     if presumed.clustered:
         return presumed
     reply = await presumed.request("CLUSTER", "SLOTS")
+    if isinstance(reply, Failure) and reply.code == HUNG_UP:
+        # That is how twemproxy refuses a command. Asked again, because a Cluster must not be taken for one server.
+        reply = await presumed.request("CLUSTER", "SLOTS")
     if not isinstance(reply, Failure):
         presumed.close()
         return Cluster(presumed.reactor, target, presumed.patience, grace)
-    if reply.code not in ("ERR", "NOPERM"):
+    if reply.code not in ("ERR", "NOPERM", HUNG_UP):
         raise reply.error()
     return presumed

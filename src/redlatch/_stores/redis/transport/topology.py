@@ -1,42 +1,64 @@
 """Sending calls to the right server. This is the single server; Sentinel and Cluster build on it."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ...._runtime.clock import NEVER
 from ...._runtime.reactor import Reactor
-from ...._runtime.signal import Signal
-from .call import BROKEN, Call, Command, Failure
+from ...._runtime.signal import Signal, ignore
+from .call import BROKEN, HUNG_UP, LARGE, LARGE_VALUES, PUSHES, REQUESTS, Call, Command, Failure, Fetch, PinnedCommand
 from .endpoint import Address, Endpoint
-from .link import Link
+from .link import Link, SocketLink
 
 
 class Node:
-    """A server, with at most one connection for requests and one for pushes."""
+    """A server, with at most one connection of each kind."""
 
     def __init__(self, topology: "Topology", endpoint: Endpoint) -> None:
         self.endpoint = endpoint
         self.vouched = -NEVER
         self._topology = topology
-        self._links: list[Link | None] = [None, None]
+        self._links: list[SocketLink | None] = [None, None, None]
 
     def send(self, call: Call) -> None:
-        link = self._links[call.pushed]
-        if link is not None and not link.closed:
-            link.send(call)
+        kind = self._choose_kind(call) if call.payload else REQUESTS
+        link = self._links[kind]
+        if link is None or link.closed:
+            self._send_on_new_link(kind, call)
             return
-        topology = self._topology
-        link = Link(topology.reactor, self.endpoint, topology, call.pushed)
-        topology.links.add(link)
-        self._links[call.pushed] = link
+        if kind == LARGE_VALUES and not call.large_reply:
+            # A large request is allowed a long silence. This one is not, and so finds a dead connection.
+            link.send(Command(("PING",), ignore, call.slot))
         link.send(call)
-        link.open(topology.patience)
+
+    def _choose_kind(self, call: Call) -> int:
+        if call.pushed:
+            return PUSHES
+        if isinstance(call, PinnedCommand):
+            call.for_node = True
+        elif call.large_reply:
+            return LARGE_VALUES
+        elif len(call.payload) > LARGE:
+            # What is sent again stays where it was. A batch of asks must keep its order with the releases.
+            return call.link.kind if call.link else REQUESTS if call.detours else LARGE_VALUES
+        return REQUESTS
+
+    def _send_on_new_link(self, kind: int, call: Call) -> None:
+        topology, old = self._topology, self._links[kind]
+        spare = old.spare if old and old.spare and not old.spare.closed else None
+        link = self._links[kind] = spare or SocketLink(topology.reactor, self.endpoint, topology, kind)
+        link.send(call)
+        if spare is None:
+            link.open(topology.patience)
 
     def disconnect(self, reason: str) -> None:
-        links, self._links = self._links, [None, None]
+        links, self._links = self._links, [None, None, None]
         for link in links:
             if link is not None:
                 link.close(reason)
+                if link.spare is not None:
+                    link.spare.close(reason)
 
 
 class Topology:
@@ -49,7 +71,7 @@ class Topology:
         self.patience = patience
         # Sentinel's count of failovers. A failback to a primary that was never demoted shows in nothing else.
         self.epoch = self.settled_epoch = b""
-        self.links: set[Link] = set()
+        self.links: set[SocketLink] = set()
         self.on_push: Callable[[Link, list[bytes]], None] = lambda link, push: None
         self.on_deaf: Callable[[Link], None] = lambda link: None
         self._nodes: dict[Address, Node] = {}
@@ -86,7 +108,7 @@ class Topology:
     def request(self, *words: Any, slot: int = 0) -> Signal:
         """Await it for the reply or a Failure."""
         signal = Signal()
-        self.send(Command(words, signal.set, slot))
+        self.send((Fetch if words[0] == "GET" else Command)(words, signal.set, slot))
         return signal
 
     def doubt(self, slot: int, since: float) -> None:
@@ -104,14 +126,20 @@ class Topology:
         if demoted and not link.closed:
             # The address may lead to the new primary by now.
             self.node(link.endpoint.address).disconnect("it is a replica")
-        if (demoted or failure.code == BROKEN) and not (call.repeated or call.pinned or self._closing):
+        if (demoted or failure.code in (BROKEN, HUNG_UP)) and not (call.repeated or call.pinned or self._closing):
             call.repeated = True
             call.detours += 1
             self.send(call)
+        elif failure.code == HUNG_UP and call.pushed:
+            # That is how twemproxy refuses a subscription.
+            call.fail(replace(failure, lasting=True))
         else:
             call.fail(failure)
 
-    def on_close(self, link: Link) -> None:
+    def on_new_link(self, link: SocketLink) -> None:
+        self.links.add(link)
+
+    def on_close(self, link: SocketLink) -> None:
         self.links.discard(link)
         if link.pushed:
             self.on_deaf(link)
@@ -122,7 +150,7 @@ class Topology:
 
     def tick(self, active: bool) -> None:
         for link in list(self.links):
-            link.check_pulse(self.patience)
+            link.check_silence(self.patience)
 
     def close(self) -> None:
         """Drop every connection. The next call opens new ones."""
