@@ -9,12 +9,22 @@ from typing import NamedTuple
 
 SOURCE = Path(__file__).with_name("era.pml")
 OVERLAP, TOKENS = "overlap", "token order"
+
+
+def _world(servers, first, second, faults, grants):
+    """A client's settings are its grace and ttl, in ticks."""
+    settings = dict(zip(("GRACE0", "TTL0", "GRACE1", "TTL1"), (*first, *second), strict=True))
+    return {"SERVERS": servers, "FAULTS": faults, "GRANTS": grants} | settings
+
+
 WORLDS = {
-    "one server": {"SERVERS": 1, "TTL": 3, "FAULTS": 3, "GRANTS": 3},
-    "failover, long ttl": {"SERVERS": 2, "TTL": 3, "FAULTS": 2, "GRANTS": 2},
-    "failover, short ttl": {"SERVERS": 2, "TTL": 2, "FAULTS": 2, "GRANTS": 2},
+    "one server": _world(1, (2, 3), (2, 3), faults=3, grants=3),
+    "one server, two graces": _world(1, (2, 3), (3, 2), faults=2, grants=3),
+    "failover, long ttl": _world(2, (2, 3), (2, 3), faults=2, grants=2),
+    "failover, short ttl": _world(2, (2, 2), (2, 2), faults=2, grants=2),
+    "failover, two graces": _world(2, (2, 3), (3, 2), faults=2, grants=2),
 }
-ALONE, LONG, SHORT = WORLDS
+ALONE, MIXED, LONG, SHORT, _ = WORLDS
 
 
 class Variant(NamedTuple):
@@ -37,7 +47,11 @@ VARIANTS = (
     Variant(ALONE, "grace", OVERLAP),
     Variant(ALONE, "identity check", OVERLAP),
     Variant(ALONE, "uptime check", OVERLAP),
-    Variant(ALONE, "mark check", OVERLAP),
+    Variant(ALONE, "promotion check", OVERLAP),
+    Variant(ALONE, "marker", OVERLAP),
+    Variant(ALONE, "canary", OVERLAP),
+    Variant(ALONE, "own grace", OVERLAP),
+    Variant(MIXED, "staged change", OVERLAP),
     Variant(ALONE, "window", OVERLAP),
     Variant(ALONE, "count from sending", OVERLAP),
     Variant(ALONE, "final lapse", OVERLAP),
