@@ -16,7 +16,7 @@ from .workers import MOST_WORKERS
 
 # Elsewhere the comparison leaves out what one server has already shown.
 COMPARED = {
-    "standalone": possible("standalone", namespace=True),
+    "standalone": tuple(kind for kind in possible("standalone", namespace=True) if kind != "move-and-roll-back"),
     "sentinel": ("failover", "kill-primary", "partition"),
     "cluster": ("failover", "kill-primary", "partition", "move-slot"),
     "redlock": ("restart-empty", "partition", "bare-majority"),
@@ -27,7 +27,7 @@ def shared_options(command):
     count = click.IntRange(min=1)
     for option in (
         click.option("--seconds", type=count, default=540, help="End a run then, and fail if it is short."),
-        click.option("--jobs", type=count, default=5, help="Runs at a time."),
+        click.option("--jobs", type=count, default=6, help="Runs at a time."),
         click.option("--workers", type=click.IntRange(3, MOST_WORKERS), default=4, help="Client processes in a run."),
         click.option("--namespace/--no-namespace", default=True, help="Network faults need a network namespace."),
         click.option("--fault", "kinds", type=click.Choice(list(KINDS)), multiple=True, help="Only these faults."),
@@ -113,7 +113,7 @@ def table(seed, topologies, kinds, namespace, workers, jobs, seconds, libraries,
     """Faults by library, on one schedule. Fails only for a violation by redlatch."""
     plans = [
         Plan(topology, library, seed, some, rounds * len(some), 0, workers, seconds, namespace, comparing=True)
-        for topology, some in _choose(topologies, lambda each: kinds or COMPARED[each], namespace).items()
+        for topology, some in _choose(topologies, lambda each: kinds or COMPARED.get(each, ()), namespace).items()
         for library in libraries
         if supports(library, topology)
     ]

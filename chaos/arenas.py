@@ -1,4 +1,4 @@
-"""The four topologies, as the faults see them. Every server has an address of its own."""
+"""The topologies, as the faults see them. Every server has an address of its own."""
 
 import time
 from contextlib import suppress
@@ -42,6 +42,7 @@ def _hosts(count):
 class Arena:
     def __init__(self, deployment):
         self.deployment = deployment
+        self.target = deployment.target
         self.hosts = [server.host for server in deployment.servers]
 
     def victim(self, random):
@@ -56,6 +57,18 @@ class Arena:
 class Standalone(Arena):
     def __init__(self):
         super().__init__(testing.server(CONFIG, host=_hosts(1)[0]))
+
+
+class NoInfo(Arena):
+    def __init__(self):
+        super().__init__(testing.server(CONFIG, "user app on >secret ~* &* +@all -info", host=_hosts(1)[0]))
+        self.target = f"redis://app:secret@{self.deployment.address}"
+
+
+class Allkeys(Arena):
+    def __init__(self):
+        # At random, because LRU would hardly ever choose records that are as busy as ours.
+        super().__init__(testing.server("maxmemory-policy allkeys-random", "maxmemory 3mb", host=_hosts(1)[0]))
 
 
 class Redlock(Arena):
@@ -123,4 +136,11 @@ class Cluster(Arena):
         )
 
 
-ARENAS = {"standalone": Standalone, "sentinel": Sentinel, "cluster": Cluster, "redlock": Redlock}
+ARENAS = {
+    "standalone": Standalone,
+    "no-info": NoInfo,
+    "allkeys": Allkeys,
+    "sentinel": Sentinel,
+    "cluster": Cluster,
+    "redlock": Redlock,
+}

@@ -2,20 +2,23 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
+
+from redis import ResponseError
 
 from redlatch import testing
 
 from .arenas import Arena, command, follows, until
 from .network import Network
-from .plan import GRACE, TOPOLOGIES, TTL, Plan
+from .plan import GRACE, SINGLE, TOPOLOGIES, TTL, Plan
 from .workers import Workers
 
 REPLICATED = ("sentinel", "cluster")
-UNREPLICATED = ("standalone", "redlock")
+UNREPLICATED = (*SINGLE, "redlock")
+ON_CLIENTS = ("kill-client", "freeze-client", "move-and-roll-back")
 
 
 @dataclass
@@ -137,11 +140,39 @@ def flush(scene):
 
 
 @fault()
+def delete_keys(scene):
+    """As a clean-up script does it: a key at a time, and perhaps not to the end."""
+    with scene.server.redis() as client:
+        keys = client.keys("lock:*")
+        scene.random.shuffle(keys)
+        for key in keys[:: scene.random.choice([1, 1, 2])]:
+            client.delete(key)
+
+
+@fault()
+def load_snapshot(scene):
+    """Into the running process."""
+    until(lambda: command(scene.server, "SAVE"), "a snapshot")
+    scene.linger(0.05)
+    with suppress(ResponseError):  # serving a replica may have removed the file
+        command(scene.server, "DEBUG", "RELOAD", "NOSAVE")
+
+
+@fault()
+def move_and_roll_back(scene):
+    """All workers move to another server, which is left as it is when they move back."""
+    for home in 1, 0:
+        scene.workers.move(home)
+        scene.linger(0.1, TTL)
+
+
+@fault()
 def evict(scene):
-    """For a moment nothing fits, so every key that has a TTL goes."""
+    """For a moment nothing fits, so every key that the policy allows goes."""
+    _, limit = command(scene.server, "CONFIG", "GET", "maxmemory")
     command(scene.server, "CONFIG", "SET", "maxmemory", 1)
     scene.linger(0.01, 0.05)
-    command(scene.server, "CONFIG", "SET", "maxmemory", 0)
+    command(scene.server, "CONFIG", "SET", "maxmemory", limit)
 
 
 @fault(UNREPLICATED)
@@ -186,11 +217,15 @@ def partition(scene):
 
 @fault(("cluster",))
 def move_slot(scene):
-    # The promises do not cover a move within `grace` of lost state.
-    time.sleep(2 * GRACE)
     cluster = scene.arena.deployment
     others = [server for server in cluster.primaries() if server is not scene.server]
     cluster.move_slot(scene.arena.slot, scene.random.choice(others), pause=0.02)
+
+
+@fault(("cluster",))
+def flush_and_move_slot(scene):
+    flush(scene)
+    move_slot(scene)
 
 
 @fault(("redlock",))
@@ -206,7 +241,7 @@ def bare_majority(scene):
 def inflict(kind: str, scene: Scene, alone: bool):
     """Unless `alone`, a client sleeps through one server fault in three."""
     with ExitStack() as stack:
-        if not alone and not kind.endswith("-client") and scene.random.random() < 1 / 3:
+        if not alone and kind not in ON_CLIENTS and scene.random.random() < 1 / 3:
             stack.enter_context(client_frozen(scene))
             stack.callback(scene.linger, 0, TTL)
         KINDS[kind].inflict(scene)

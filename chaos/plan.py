@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 
-TOPOLOGIES = ("standalone", "sentinel", "cluster", "redlock")
+# One server: as it comes, with INFO denied to the clients, and as a full cache that evicts any key.
+SINGLE = ("standalone", "no-info", "allkeys")
+TOPOLOGIES = (*SINGLE, "sentinel", "cluster", "redlock")
 PEERS = ("redis-py", "python-redis-lock", "pottery")
 LIBRARIES = ("redlatch", "grace=0", *PEERS)
 
 # python-redis-lock takes whole seconds only.
 TTL = 1
 GRACE = 0.5
+# One worker is in the middle stage of raising its grace, as docs/safety.md lays that out.
+CHANGING_WORKER, RAISED_GRACE, LOWERED_TTL = 2, 1.5 * GRACE, GRACE / 2
 
 
 @dataclass(frozen=True)

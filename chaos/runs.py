@@ -55,7 +55,7 @@ def _run(plan: Plan) -> Outcome:
         with (
             arena.deployment,
             testing.server() as store,
-            closing(Workers(plan, arena.deployment, store, directory, journal)) as workers,
+            closing(Workers(plan, arena, store, directory, journal)) as workers,
         ):
             memory = _disturb(plan, arena, workers, network, journal, started + plan.seconds)
             workers.finish()

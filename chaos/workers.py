@@ -18,12 +18,14 @@ import redlatch
 import redlatch.asyncio
 
 from . import peers
+from .arenas import until
+from .bystanders import bystanders
 from .history import Journal, now
 from .network import connect_from
-from .plan import GRACE, PEERS, TTL, Plan
+from .plan import CHANGING_WORKER, GRACE, PEERS, RAISED_GRACE, TTL, Plan
 from .workload import Worker, roles
 
-MOST_WORKERS = 64
+MOST_WORKERS, MOST_ACTORS = 64, 32
 # The first worker of each face is never killed, so that its memory can show a leak.
 FACES = ("blocking", "asyncio")
 FINISH_WITHIN = 30
@@ -39,12 +41,15 @@ class Board(ctypes.Structure):
         ("stopping", ctypes.c_bool),
         ("rest", ctypes.c_double),  # the longest pause between an actor's jobs
         ("acquisitions", ctypes.c_long * MOST_WORKERS),
+        ("moving", ctypes.c_bool),
+        ("home", ctypes.c_int),  # which of a worker's two clients is in use
+        ("at_work", ctypes.c_bool * MOST_ACTORS * MOST_WORKERS),
     )
 
 
 class Workers:
-    def __init__(self, plan: Plan, deployment, store, directory: Path, journal: Journal):
-        self._plan, self._deployment, self._store = plan, deployment, store
+    def __init__(self, plan: Plan, arena, store, directory: Path, journal: Journal):
+        self._plan, self._arena, self._store = plan, arena, store
         self._directory, self._journal = directory, journal
         self._started = 0
         self.board = _forks.RawValue(Board, False, 0.01)
@@ -66,6 +71,7 @@ class Workers:
         process.kill()
         process.join()
         self._journal.write("kill", process.name)
+        self.board.at_work[index][:] = [False] * MOST_ACTORS
         self._processes[index] = self._start(index)
 
     @contextmanager
@@ -76,6 +82,13 @@ class Workers:
             yield
         finally:
             os.kill(pid, signal.SIGCONT)
+
+    def move(self, home):
+        """As a move must be made: the old server's last job ends before the new one's first begins."""
+        self.board.moving = True
+        until(lambda: not any(map(any, self.board.at_work)), "the workers to finish their jobs")
+        time.sleep(GRACE / 2)
+        self.board.home, self.board.moving = home, False
 
     def finish(self):
         """Every actor must get through once more, and end."""
@@ -103,18 +116,23 @@ class Workers:
         logging.disable()
         connect_from(self.addresses[index])
         plan, name = self._plan, multiprocessing.current_process().name
+        changing = index == CHANGING_WORKER and plan.library == "redlatch" and not plan.comparing
+        for function, *arguments in bystanders(plan, self._arena, index):
+            threading.Thread(target=function, args=arguments, daemon=True).start()
         if plan.library in PEERS:
-            locks, errors = peers.Client(plan.library, plan.topology, self._deployment), peers.ERRORS
+            homes = [peers.Client(plan.library, plan.topology, self._arena.deployment)] * 2
+            errors = peers.ERRORS
         else:
             connect = redlatch.asyncio.connect if awaits else redlatch.connect
-            locks = connect(self._deployment.target, ttl=TTL, grace=GRACE if plan.library == "redlatch" else 0)
+            grace = 0 if plan.library != "redlatch" else RAISED_GRACE if changing else GRACE
+            homes = [connect(target, ttl=TTL, grace=grace) for target in (self._arena.target, self._store.url)]
             errors = redlatch.LockUnavailable, redlatch.LockLost
         store = (redis.asyncio if awaits else redis).Redis.from_url(self._store.url, socket_timeout=None)
         sleep = asyncio.sleep if awaits else time.sleep
-        worker = Worker(name, Journal(self._directory, name), self.board, index, locks, errors, store, sleep)
+        worker = Worker(name, Journal(self._directory, name), self.board, index, homes, errors, store, sleep)
         actors = [
             worker.act(number, role, Random(f"{plan.seed} {self._started} {number}"))
-            for number, role in enumerate(roles(plan, awaits))
+            for number, role in enumerate(roles(plan, awaits, changing))
         ]
         if awaits:
             asyncio.run(_as_tasks(actors))

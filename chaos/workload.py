@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .checker import EXCLUSIVE, PERMIT, READ
 from .history import Journal, Observer, now
-from .plan import GRACE, PEERS, TTL, Plan
+from .plan import GRACE, LOWERED_TTL, PEERS, TTL, Plan
 
 # The hash tags put these on different shards, and python-redis-lock's two keys for a name in one slot.
 SLOW_NAMES = ("{a}job", "{b}job", "{c}job")
@@ -57,12 +57,12 @@ class Job(NamedTuple):
         return getattr(locks, self.kind)(name, ttl=self.ttl)
 
 
-def roles(plan: Plan, awaits: bool) -> list[Callable[[Random], Job]]:
+def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], Job]]:
     """Slow jobs are in mid-lease when a fault strikes. Quick ones are in mid-request."""
 
     plain = plan.comparing or plan.library in PEERS
     # A ttl below `grace` makes a deposed primary drop its holders while it is still believed.
-    ttls = [TTL] if plain else [TTL, 0.6 * GRACE]
+    ttls = [LOWERED_TTL] if changing else [TTL] if plain else [TTL, 0.6 * GRACE]
 
     def slow(kinds, *names):
         def choose(random):
@@ -82,10 +82,10 @@ def roles(plan: Plan, awaits: bool) -> list[Callable[[Random], Job]]:
         kind = random.choice(["lock", "lock", "rlock", "read", "write", "multi", "once-only", *counted])
         if kind == "once-only":
             # Few slots, for each one that is ever used keeps two records.
-            return Job("lock", (f"order:{{{random.randrange(32)}}}:{random.getrandbits(64)}",), 0, False)
+            return Job("lock", (f"order:{{{random.randrange(32)}}}:{random.getrandbits(64)}",), 0, False, 1, ttls[0])
         stem = "pool" if kind == "semaphore" else "item"
         names = tuple(f"{stem}:{index}" for index in random.sample(range(24), 2 if kind == "multi" else 1))
-        return Job(kind, names, random.choice([0, 0, 0.002]), random.random() < 0.05, _weight(kind, random))
+        return Job(kind, names, random.choice([0, 0, 0.002]), random.random() < 0.05, _weight(kind, random), ttls[0])
 
     first, second, third = SLOW_NAMES
     return [
@@ -112,18 +112,21 @@ class Worker:
     journal: Journal
     board: Any  # shared with the harness
     index: int
-    locks: Any
+    homes: list[Any]  # a client for the deployment, and one for the server that the workers move to
     errors: type[Exception] | tuple[type[Exception], ...]  # what an outage or a loss raises
     store: Any
     sleep: Callable[[float], Any]
 
     async def act(self, number: int, role, random: Random):
-        actor = f"{self.name}.{number}"
+        actor, at_work = f"{self.name}.{number}", self.board.at_work[self.index]
         self.journal.write("actor", self.name, actor, "begun", now())
         try:
             for serial in itertools.count():
                 last = self.board.stopping
-                await self._do(role(random), actor, f"{actor}.{serial}", random, patient=last)
+                at_work[number] = True
+                if not self.board.moving:
+                    await self._do(role(random), actor, f"{actor}.{serial}", random, patient=last)
+                at_work[number] = False
                 if last:
                     break
                 await _result(self.sleep(random.uniform(0, self.board.rest)))
@@ -133,7 +136,7 @@ class Worker:
             self.journal.write("actor", self.name, actor, "finished", now())
 
     async def _do(self, job, actor, grant, random, patient):
-        lock = job.lock(self.locks)
+        lock = job.lock(self.homes[self.board.home])
         timeout = -1 if patient or random.random() < 0.9 else random.choice([0, 0.01, 0.2])
         began = now()
         while True:
@@ -167,7 +170,7 @@ class Worker:
         if job.kind == "rlock":
             with suppress(self.errors):
                 await _result((await _result(lock.acquire())).release())
-        while (left := ends - now()) > 0 and not self.board.stopping:
+        while (left := ends - now()) > 0 and not (self.board.stopping or self.board.moving):
             await _result(self.sleep(min(left, LOOK_EVERY)))
             if not observer.look() and not await self._revives(lease):
                 break

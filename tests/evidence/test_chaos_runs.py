@@ -21,13 +21,13 @@ def assert_clean(outcome):
 
 
 def test_one_server_keeps_the_promises():
-    kinds = "kill-client", "freeze-client", "restart-empty", "restart-stale", "flush", "evict"
+    kinds = "kill-client", "freeze-client", "restart-empty", "restart-stale", "delete-keys", "move-and-roll-back"
     assert_clean(*run_all([plan("standalone", kinds)], jobs=1))
 
 
 @pytest.mark.extended
 def test_every_topology_keeps_the_promises_through_every_fault():
-    for outcome in run_all([plan(each, possible(each, True), namespace=True) for each in TOPOLOGIES], jobs=4):
+    for outcome in run_all([plan(each, possible(each, True), namespace=True) for each in TOPOLOGIES], jobs=6):
         assert_clean(outcome)
 
 
