@@ -147,8 +147,6 @@ async def attempt(locks):
         return "outage" if "Too many open files" in str(error) else repr(error)
 
 async def main():
-    with redlatch.connect({server.url!r}, grace=0) as earlier, earlier.lock("reads the scripts from disk") as lease:
-        lease.extend(30)
     locks = {face_name}.connect({server.url!r}, grace=0)
     resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
     hoard = []

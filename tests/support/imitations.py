@@ -59,9 +59,7 @@ TRAITS = {
 
 def imitate(trait, monkeypatch):
     """For the clients of this process."""
-    for name, script in vars(scripts).items():
+    for script in vars(scripts).values():
         if isinstance(script, scripts.Script):
-            imitation = scripts.Script(name)
-            imitation.source = TRAITS[trait].encode() + script.source
-            for attribute in "source", "sha", "by_digest":
-                monkeypatch.setattr(script, attribute, getattr(imitation, attribute))
+            for attribute, value in vars(scripts.Script(TRAITS[trait].encode() + script.source)).items():
+                monkeypatch.setattr(script, attribute, value)

@@ -30,6 +30,11 @@ def examine(deployment: Deployment, grace: float, replicas: int) -> Iterator[Fin
     primaries, answering = deployment.primaries, deployment.answering
     if not primaries:
         return
+    if deployment.topology == "proxy":
+        detail = "It passes on too few commands to show the servers behind it, and waiters poll."
+        yield Finding("proxy", "warning", detail, "Run doctor on those servers too.", (FAIR,))
+        yield _grace(grace)
+        return
     yield _round_trip(primaries, grace)
     yield from per_node(answering, _version)
     yield from per_node(primaries, _permissions)

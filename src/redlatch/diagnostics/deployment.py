@@ -8,7 +8,7 @@ from typing import Any, Literal
 import redis
 
 from .._stores.redis.transport.targets import parse_targets
-from .probe import Node, cause, probe, session
+from .probe import SPARE_NAME, Ask, Node, cause, probe, session
 
 Address = tuple[str, int]
 
@@ -26,7 +26,7 @@ class Watcher:
 
 @dataclass
 class Deployment:
-    topology: Literal["single", "sentinel", "cluster", "redlock"]
+    topology: Literal["single", "sentinel", "cluster", "redlock", "proxy"]
     title: str
     nodes: list[Node]
     watchers: list[Watcher] = field(default_factory=list)
@@ -52,12 +52,24 @@ def survey(target: object, prefix: str) -> Deployment:
             return _sentinel(first, prefix, pool)
         try:
             with session(first.endpoint) as ask:
-                layout = ask("CLUSTER", "SLOTS")
+                layout = _layout(ask)
         except (redis.RedisError, OSError) as error:
             return Deployment("single", f"Redis at {first.label}", [Node(first.label, True, cause(error))])
         if isinstance(layout, list):
             return _cluster(first, layout, prefix, pool)
+        if layout is None:
+            return Deployment("proxy", f"A proxy at {first.label}", [Node(first.label, True, spare_name=SPARE_NAME)])
         return Deployment("single", f"One server at {first.label}", [probe(first.endpoint, prefix)])
+
+
+def _layout(ask: Ask) -> object:
+    """None from a proxy that hangs up on the commands that it does not know."""
+    ask("PING")
+    try:
+        return ask("CLUSTER", "SLOTS")
+    except redis.ConnectionError:
+        ask("PING")
+        return None
 
 
 def _sentinel(target: Any, prefix: str, pool: ThreadPoolExecutor) -> Deployment:

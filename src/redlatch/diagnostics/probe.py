@@ -12,8 +12,11 @@ import redis
 from redis.crc import key_slot
 from redis.exceptions import NoPermissionError
 
+from .._stores.redis.transport.connecting import new_connection
+
 TIMEOUT = 2.0
 PINGS = 5
+SPARE_NAME = "~doctor"
 KEY = object()
 
 # Every command that locking uses. Redis checks permissions before arguments,
@@ -68,14 +71,7 @@ class Node:
 @contextmanager
 def session(endpoint: Any) -> Iterator[Ask]:
     """Gives a function that runs a command. An error reply is returned; a failed connection or login is raised."""
-    connection = endpoint.connection_class(
-        **endpoint.options,
-        protocol=2,
-        decode_responses=True,
-        encoding_errors="replace",
-        socket_timeout=TIMEOUT,
-        socket_connect_timeout=TIMEOUT,
-    )
+    connection: Any = new_connection(endpoint, TIMEOUT, decode_responses=True, encoding_errors="replace")
 
     def ask(*words: Any) -> Any:
         connection.send_command(*words)
@@ -126,7 +122,7 @@ def _measure(node: Node, ask: Ask) -> None:
 def _spare_name(prefix: str, slots: list[range] | None) -> str | None:
     """A name that nobody is likely to use. None if a hash tag in the prefix keeps all locks off this node."""
     for number in itertools.islice(itertools.count(), 1 if "}" in prefix else 200_000):
-        name = f"~doctor:{number}"
+        name = f"{SPARE_NAME}:{number}"
         if slots is None or any(key_slot((prefix + name).encode()) in some for some in slots):
             return name
     return None

@@ -1,11 +1,10 @@
 """Evidence from outside a slot's records of when they were lost: the script cache, and a Cluster's nodes."""
 
-import hashlib
 from dataclasses import dataclass
 from typing import Any
 
 from ..._runtime.signal import Signal, ignore
-from .scripts import NODE
+from .scripts import NODE, Script
 from .shelves import Runner, Shelf
 from .transport.call import Command, Failure
 
@@ -51,12 +50,11 @@ class Dating:
         self._runner = runner
         self._topology = runner.topology
         # Scripts outlive DEL, eviction and flushes. So this one, which does nothing, shows that there were records.
-        self._marker = b"-- redlatch %b" % runner.keys.family.hex().encode()
+        self._marker = Script(b"-- redlatch %b" % runner.keys.family)
         self._surveyed: tuple[int, list[NodeLook]] | None = None
 
     async def marked(self, shelf: Shelf) -> bool:
-        digest = hashlib.sha1(self._marker, usedforsecurity=False).hexdigest()
-        reply = await self._topology.request("EVALSHA", digest, 1, shelf.state, slot=shelf.slot)
+        reply = await self._topology.request(*self._marker.by_digest, 1, shelf.state, slot=shelf.slot)
         if isinstance(reply, Failure) and reply.code == "NOSCRIPT":
             return False
         answered(reply)
@@ -67,7 +65,7 @@ class Dating:
         if self._topology.clustered:
             home = self._home(shelf.slot)
             self._topology.send(Command(("HSET", self._record(home), shelf.slot, ""), ignore, home))
-        self._topology.send(Command(("EVAL", self._marker, 1, shelf.state), ignore, shelf.slot))
+        self._topology.send(Command((*self._marker.in_full, 1, shelf.state), ignore, shelf.slot))
 
     async def origin(self, shelf: Shelf, writes: bool = True) -> Origin:
         """In a Cluster. A slot that was moved here may have lost its records just before, on any other node."""

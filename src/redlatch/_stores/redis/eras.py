@@ -8,6 +8,7 @@ from ..._runtime.signal import start
 from ...records import Pause
 from .dating import JUST_NOW, Dating, Origin, Unanswered, answered
 from .scripts import ERA, REINDEX
+from .sharding import Sharding
 from .shelves import NO_ERA, Runner, ScriptCall, Shelf
 from .store import Context
 from .transport.call import Failure
@@ -69,6 +70,7 @@ class Eras:
         self._durable = context.durable
         self._brand = context.ids.brand
         self._dating = Dating(runner)
+        self.sharding = Sharding(runner)
         self._held_up: dict[Shelf, list[ScriptCall]] = {}
         runner.on_new_era = self._hold_up
 
@@ -78,6 +80,7 @@ class Eras:
     async def pause(self, shelf: Shelf) -> Pause | None:
         """What a request would meet now. This writes nothing."""
         try:
+            await self.sharding.check()
             look = await self._look(shelf, writes=False)
             verdict, date = look.cause, look.lost if self._durable else look.changed
             survived = look.verdict in (CHANGED, RELOADED)
@@ -109,6 +112,7 @@ class Eras:
 
     async def _settle(self, shelf: Shelf, expects_records: bool) -> Look | Failure:
         try:
+            await self.sharding.check()
             # Most slots that a client meets for the first time are new, and saying so spares a request.
             look = await self._look(shelf) if expects_records else await self._begin(shelf)
             for _ in range(MOST_LOOKS):

@@ -9,6 +9,7 @@ import redis
 from ..._runtime.signal import Signal, ignore
 from ...errors import LockError, LockUnavailable
 from .scripts import EXECUTE
+from .sharding import Sharding
 from .shelves import Runner, ScriptCall
 from .store import Request
 from .transport.call import Command, Failure, checked
@@ -19,14 +20,17 @@ EXACT_BELOW = 2**53  # Lua's numbers are floats
 
 
 class Execution:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, sharding: Sharding) -> None:
         self._runner = runner
+        self._sharding = sharding
         self._batches = itertools.count(1)
 
     async def execute(self, requests: Sequence[Request], commands: Commands) -> list[Any] | None:
         if any(request.place is not requests[0].place for request in requests):
             raise ValueError("in a Cluster, execute() needs all of a multi-lock's names to have one hash tag")
         keys = await self._keys_of(commands, requests[0]) if self._runner.topology.clustered else []
+        if self._sharding.found:
+            keys = await self._sharding.keys_of(commands, requests[0].key)
         return await self.run(requests, commands, keys, next(self._batches))
 
     async def _keys_of(self, commands: Commands, request: Request) -> list[bytes]:

@@ -31,7 +31,7 @@ class Keys:
         self.prefix = encode(prefix)
         self.clustered = clustered
         self._db = db
-        self.family = hashlib.sha256(b"%d %b" % (db, self.prefix)).digest()
+        self.family = hashlib.sha256(b"%d %b" % (db, self.prefix)).hexdigest().encode()
         self.only_slot: int | None = None if clustered else 0
         if clustered and b"{" in self.prefix:
             if not re.match(rb"[^{]*\{[^}]+\}", self.prefix):

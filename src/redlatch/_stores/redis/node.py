@@ -35,7 +35,7 @@ class NodeStore(Store):
         self._runner = Runner(topology, keys, context.ids.client, self._token_step)
         self._eras = Eras(self._runner, context)
         self._leases = Leases(self._runner, context)
-        self._execution = Execution(self._runner)
+        self._execution = Execution(self._runner, self._eras.sharding)
         self._inspection = Inspection(self._runner, context.ids.brand)
 
     async def open(self) -> None:

@@ -1,47 +1,39 @@
-"""The Lua scripts, assembled from their includes."""
+"""The Lua scripts, assembled from their includes. They are read on import, while files can still be opened."""
 
 import hashlib
 import re
-from functools import cached_property
+from functools import cache
 from pathlib import Path
 
 LUA = Path(__file__).with_name("lua")
 
 
-def _assemble(path: Path) -> str:
-    text = path.read_text(encoding="utf-8")
-    return re.sub(r"(?m)^--@include (\w+)$", lambda match: _assemble(LUA / "include" / f"{match[1]}.lua"), text)
+@cache
+def _assemble(name: str) -> str:
+    text = (LUA / f"{name}.lua").read_text(encoding="utf-8")
+    return re.sub(r"(?m)^--@include (\w+)$", lambda match: _assemble(f"include/{match[1]}"), text)
 
 
 class Script:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    @cached_property
-    def source(self) -> bytes:
-        return _assemble(LUA / f"{self._name}.lua").encode()
-
-    @cached_property
-    def sha(self) -> bytes:
-        return hashlib.sha1(self.source, usedforsecurity=False).hexdigest().encode()
-
-    @cached_property
-    def by_digest(self) -> tuple[bytes, bytes]:
-        return b"EVALSHA", self.sha
-
-    @property
-    def in_full(self) -> tuple[bytes, bytes]:
-        """This also loads it."""
-        return b"EVAL", self.source
+    def __init__(self, source: bytes) -> None:
+        self.source = source
+        self.sha = hashlib.sha1(source, usedforsecurity=False).hexdigest().encode()
+        self.by_digest = b"EVALSHA", self.sha
+        self.in_full = b"EVAL", source  # this also loads it
 
 
-APPLY = Script("apply")
-ASK_TOGETHER = Script("ask_together")
-COUNTDOWN = Script("countdown")
-ERA = Script("era")
-EXECUTE = Script("execute")
-FORCE = Script("force")
-INSPECT = Script("inspect")
-NODE = Script("node")
-REINDEX = Script("reindex")
-RENEW = Script("renew")
+def read(name: str) -> Script:
+    return Script(_assemble(name).encode())
+
+
+APPLY = read("apply")
+ASK_TOGETHER = read("ask_together")
+COUNTDOWN = read("countdown")
+ERA = read("era")
+EXECUTE = read("execute")
+FORCE = read("force")
+INSPECT = read("inspect")
+NODE = read("node")
+REINDEX = read("reindex")
+RENEW = read("renew")
+SHARD = read("shard")

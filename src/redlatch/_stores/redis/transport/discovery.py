@@ -1,5 +1,7 @@
 """Which topology a target is."""
 
+import re
+
 from ...._runtime.reactor import Reactor
 from .call import HUNG_UP, Failure
 from .cluster import Cluster
@@ -29,4 +31,6 @@ async def discover(presumed: Topology, target: Target, grace: float) -> Topology
         return Cluster(presumed.reactor, target, presumed.patience, grace)
     if reply.code not in ("ERR", "NOPERM", HUNG_UP):
         raise reply.error()
+    # Redis, Dragonfly and Kvrocks each say in their own words that they are no Cluster. A proxy does not know.
+    presumed.proxied = not re.search(r"(?i)cluster.*(disabled|not enabled)|no permissions", reply.message)
     return presumed

@@ -63,6 +63,7 @@ class Node:
 
 class Topology:
     clustered = False
+    proxied = False  # it may be a proxy, with several servers behind it
     moves = 0  # how often a slot has been seen to change its node
 
     def __init__(self, reactor: Reactor, endpoint: Endpoint, patience: float) -> None:
