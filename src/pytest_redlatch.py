@@ -1,10 +1,11 @@
-"""Fixtures that point an application's clients at a throwaway server.
+"""Fixtures that point an application's clients at a throwaway server, or at `memory://`.
 
 pytest loads this module on every run, so it lives outside the package and imports that only inside the fixtures.
 """
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -31,6 +32,21 @@ def redlatch_server(redlatch_session_server: Server) -> Iterator[Server]:
         with server.redis() as redis:
             redis.flushall()
         yield server
+
+
+@pytest.fixture
+def redlatch_memory() -> Iterator[str]:
+    """An empty `memory://` store, as its URL. Clients without a URL of their own use it, even if already connected."""
+    from redlatch import testing
+    from redlatch._stores.memory.store import MemoryLocation
+
+    location = MemoryLocation(f"test-{uuid.uuid4().hex}")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REDLATCH_URL", location.label)
+        testing.reset_clients()
+        yield location.label
+        testing.reset_clients()
+    location.discard()
 
 
 def _in_use(server: Server) -> Iterator[Server]:

@@ -7,7 +7,7 @@ from redlatch import testing
 @pytest.fixture(autouse=True)
 def clean_environment(monkeypatch):
     """No test may reach a Redis that it did not start."""
-    for variable in ("REDLATCH_URL", "REDIS_URL", "REDLATCH_GRACE"):
+    for variable in ("REDLATCH_URL", "REDIS_URL", "REDLATCH_GRACE", "REDLATCH_DURABLE"):
         monkeypatch.delenv(variable, raising=False)
 
 

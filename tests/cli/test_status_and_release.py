@@ -94,3 +94,13 @@ def test_another_librarys_lock_is_shown_and_released_by_name(cli, server):
     done = cli("release", "old", "--yes")
     assert done.returncode == 1
     assert "nobody holds 'old'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "words", [("run", "job", "true"), ("status",), ("release", "job"), ("doctor",), ("demo", "--url", "memory://")]
+)
+def test_no_command_takes_the_memory_store(cli, monkeypatch, words):
+    monkeypatch.setenv("REDLATCH_URL", "memory://")
+    result = cli(*words)
+    assert result.returncode == 2
+    assert "only inside one process" in result.stderr

@@ -8,13 +8,13 @@ import pytest
 from .faces import FACES
 from .kinds import kinds_on
 from .stage import Stage
-from .topologies import STARTERS, Site
+from .topologies import EVERYWHERE, STARTERS, MemorySite, Site
 
 
 def pytest_generate_tests(metafunc):
     if "stage" not in metafunc.fixturenames:
         return
-    topologies = getattr(metafunc.function, "topologies", getattr(metafunc.module, "TOPOLOGIES", STARTERS))
+    topologies = getattr(metafunc.function, "topologies", getattr(metafunc.module, "TOPOLOGIES", EVERYWHERE))
     if "kind" in metafunc.fixturenames:
         pairs = [pytest.param(each, kind, id=f"{kind.name}-{each}") for each in topologies for kind in kinds_on(each)]
         metafunc.parametrize(("topology", "kind"), pairs)
@@ -43,7 +43,7 @@ def sites(request):
 
 @pytest.fixture
 def stage(sites, topology, face):
-    return Stage(face, topology, sites[topology].aged())
+    return Stage(face, topology, MemorySite() if topology == "memory" else sites[topology].aged())
 
 
 @pytest.fixture

@@ -92,6 +92,8 @@ class Stage:
         return await self.elsewhere(attempt())
 
     def leftovers(self):
+        if self.topology == "memory":
+            return self.site.leftovers(self.prefix)
         return [each for node in self.site.primaries.values() for each in leftovers(node, self.prefix)]
 
     async def nothing_left(self):
@@ -99,7 +101,7 @@ class Stage:
         try:
             await self.until(lambda: not self.leftovers(), timeout=5)
         except AssertionError:
-            raise AssertionError(f"left in Redis: {self.leftovers()[:10]}") from None
+            raise AssertionError(f"left behind: {self.leftovers()[:10]}") from None
 
     def scripts_run(self):
         """So far, for each primary."""
@@ -108,7 +110,7 @@ class Stage:
 
     def requests_since(self, earlier):
         """The most scripts that any primary has run since `scripts_run` gave `earlier`."""
-        return max(now - then for now, then in zip(self.scripts_run(), earlier, strict=True))
+        return max((now - then for now, then in zip(self.scripts_run(), earlier, strict=True)), default=0)
 
     def process(self, role, *arguments):
         """Another process with this face, deployment and prefix. See `others.py`."""

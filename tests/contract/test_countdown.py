@@ -4,9 +4,9 @@ import pytest
 
 from redlatch import LockError, LockLost
 
-from .topologies import ONE_PRIMARY
+from .topologies import ONE_QUEUE
 
-TOPOLOGIES = ONE_PRIMARY
+TOPOLOGIES = ONE_QUEUE
 
 
 async def test_waiters_block_from_before_the_first_count_until_the_last(stage, locks, rival):

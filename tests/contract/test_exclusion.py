@@ -4,6 +4,8 @@ import pytest
 
 from redlatch import LockBusy, LockNotOwned
 
+from .topologies import ON_REDIS, only
+
 
 async def test_a_holder_excludes_others_until_it_releases(stage, locks, rival, kind):
     lock, opponent = kind(locks), kind.opponent(rival)
@@ -28,6 +30,7 @@ async def test_a_holder_excludes_others_until_it_releases(stage, locks, rival, k
     await stage.nothing_left()
 
 
+@only(*ON_REDIS)
 async def test_processes_lose_no_update_and_see_rising_tokens(stage, tmp_path):
     processes, workers, rounds = 3, 2, 5
     ledgers = [tmp_path / kind.name for kind in stage.kinds if kind.name != "read"]
@@ -115,6 +118,7 @@ async def test_prefixes_keep_locks_apart(stage, locks):
         assert await stage.is_free(stage.connect(prefix="other" + stage.prefix).lock("a"))
 
 
+@only(*ON_REDIS)
 async def test_a_set_nx_client_and_redlatch_exclude_each_other(stage, locks):
     async def scenario(kind):
         key = stage.prefix + kind.name

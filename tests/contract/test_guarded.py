@@ -86,7 +86,7 @@ async def test_skip_waits_out_a_grace_period(stage, server, caplog):
         admin.flushall()
     async with stage.face.connect(server.url, grace=1) as locks:
         assert await locks.guarded("a", skip=True)(_ran)() == "ran"
-    assert "grace=0" in caplog.text
+    assert "cannot be granted" in caplog.text
 
 
 @only("standalone")

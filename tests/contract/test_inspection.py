@@ -8,7 +8,7 @@ import pytest
 
 from redlatch import LockError, Status
 
-from .topologies import ONE_PRIMARY, only
+from .topologies import ONE_QUEUE, only
 
 SEEN_AS = {"read": ("rwlock", "read", 1), "semaphore": ("semaphore", "permit", 2)}
 
@@ -106,7 +106,7 @@ async def test_listeners_hear_of_grants_refusals_releases_and_losses(stage, lock
     assert len(events) == 6
 
 
-@only(*ONE_PRIMARY)
+@only(*ONE_QUEUE)
 async def test_a_failing_listener_is_logged_and_harms_nothing(stage, locks, caplog):
     def fail(event):
         raise RuntimeError(f"on {event.type}")

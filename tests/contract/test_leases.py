@@ -6,7 +6,7 @@ import pytest
 
 from redlatch import LockLost
 
-from .topologies import GRACE
+from .topologies import GRACE, ON_REDIS, only
 
 TTL = 1.5
 
@@ -90,6 +90,7 @@ async def test_min_hold_keeps_the_name_taken_without_delaying_the_holder(stage, 
     await stage.every_kind(scenario)
 
 
+@only(*ON_REDIS)
 async def test_whatever_a_killed_process_held_passes_on(stage, locks):
     victim = stage.process("hold_everything")
     assert victim.stdout.readline() == "ready\n"
@@ -110,3 +111,18 @@ async def test_whatever_a_killed_process_held_passes_on(stage, locks):
     for heir, holder in zip(heirs, holders, strict=False):
         assert (await stage.result(heir)).token > holder.token
     assert await stage.result(computing) == "mine"
+
+
+async def test_a_lock_or_a_leader_may_have_a_grace_of_its_own(stage, locks, rival):
+    async def window_and_graces(lease):
+        return lease.remaining, (await rival.status(lease.name)).graces
+
+    async def scenario(kind):
+        async with kind(locks, grace=GRACE / 2) as lease:
+            seen.append(await window_and_graces(lease))
+
+    seen = [await locks.leader("boss", grace=GRACE / 2).run(window_and_graces)]
+    await stage.every_kind(scenario)
+    assert all(window <= GRACE / 2 and graces == (GRACE / 2,) for window, graces in seen)
+    async with locks.lock("usual"):
+        assert (await rival.status("usual")).graces == (GRACE,)

@@ -6,6 +6,8 @@ import pytest
 
 from redlatch import LockLost
 
+from .topologies import ON_REDIS, only
+
 
 async def test_a_forced_release_is_told_and_spares_the_next_holder(stage, locks, rival, kind):
     lost = []
@@ -55,6 +57,7 @@ async def test_the_bodys_exception_wins_over_the_loss(stage, locks, rival):
                 raise ZeroDivisionError
 
 
+@only(*ON_REDIS)
 async def test_a_release_finds_a_loss_that_nobody_announced(stage, locks):
     async def scenario(kind):
         key = stage.prefix + kind.name
@@ -69,6 +72,7 @@ async def test_a_release_finds_a_loss_that_nobody_announced(stage, locks):
     await stage.every_kind(scenario)
 
 
+@only(*ON_REDIS)
 async def test_renewal_finds_a_deleted_key_and_does_not_put_it_back(stage, locks):
     async def scenario(kind):
         key, lost = stage.prefix + kind.name, []

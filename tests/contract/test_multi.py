@@ -4,7 +4,7 @@ import pytest
 
 from redlatch import LockLost
 
-from .topologies import only
+from .topologies import ON_REDIS, only
 
 
 async def test_every_name_is_held_once_with_its_own_token(stage, locks, rival):
@@ -63,6 +63,7 @@ async def test_losing_the_last_member_loses_the_lease(stage, locks, rival):
     await stage.nothing_left()
 
 
+@only(*ON_REDIS)
 async def test_free_names_on_one_server_cost_one_request(stage, locks):
     lock, costs = locks.multi(f"{{one slot}}{number}" for number in range(20)), []
 
@@ -76,7 +77,7 @@ async def test_free_names_on_one_server_cost_one_request(stage, locks):
     await stage.until(costs_one)
 
 
-@only("standalone")
+@only("standalone", "memory")
 async def test_ten_thousand_names(stage):
     # Without a grace period the window is the whole ttl, which a busy machine needs for this many.
     locks, rival = stage.connect(grace=0), stage.connect(grace=0)

@@ -6,7 +6,7 @@ import pytest
 
 from redlatch import LockError
 
-from .topologies import ONE_PRIMARY, REDLOCKS, only
+from .topologies import ON_REDIS, ONE_QUEUE, REDLOCKS, only
 
 ODD_NAMES = [
     *[
@@ -55,7 +55,7 @@ async def test_odd_names_are_handed_over(stage, locks, rival):
     await stage.nothing_left()
 
 
-@only(*ONE_PRIMARY)
+@only(*ONE_QUEUE)
 async def test_one_name_cannot_be_two_kinds_at_once(stage, locks, rival):
     uses = {
         "lock": lambda client: client.lock("a").acquire(),
@@ -95,6 +95,7 @@ async def test_redlock_refuses_what_a_majority_cannot_keep_and_says_why(stage, l
     await stage.nothing_left()
 
 
+@only(*ON_REDIS)
 async def test_only_a_few_records_remain_and_they_do_not_grow(stage, locks):
     async def use(numbers):
         for number, kind in zip(numbers, itertools.cycle(stage.kinds)):

@@ -70,7 +70,7 @@ async def test_wait_limits_the_wait_for_another_caller(stage, locks, rival):
     assert await locks.once("a", compute, keep=60) == "first"
 
 
-@only("standalone")
+@only("standalone", "memory")
 async def test_a_result_that_needs_pickle_or_is_too_large_is_refused(stage, locks):
     with pytest.raises(TypeError, match="bytes or what JSON can hold"):
         await locks.once("a", object, keep=60)

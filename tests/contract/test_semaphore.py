@@ -1,8 +1,8 @@
 """Counted permits."""
 
-from .topologies import ONE_PRIMARY
+from .topologies import ONE_QUEUE
 
-TOPOLOGIES = ONE_PRIMARY
+TOPOLOGIES = ONE_QUEUE
 
 
 async def test_the_limit_is_reached_and_never_passed(stage, locks, rival):

@@ -7,7 +7,7 @@ import pytest
 
 from redlatch import LockBusy, LockError
 
-from .topologies import ONE_PRIMARY, only
+from .topologies import ON_REDIS, ONE_QUEUE, only
 
 
 async def test_waiters_are_served_in_order_of_arrival(stage, locks, rival, kind):
@@ -59,6 +59,7 @@ async def test_a_timeout_of_minus_one_overrides_the_locks_wait(stage, locks, riv
     assert (await stage.result(waiter)).valid
 
 
+@only(*ON_REDIS)
 async def test_a_waiter_is_woken_by_a_push_and_does_not_poll(stage):
     # Without a grace period, a heartbeat or renewal comes only every third of the ttl.
     holder, other = stage.connect(grace=0, ttl=300), stage.connect(grace=0, ttl=300)
@@ -74,7 +75,7 @@ async def test_a_waiter_is_woken_by_a_push_and_does_not_poll(stage):
     assert (await stage.result(waiter)).valid
 
 
-@only(*ONE_PRIMARY)
+@only(*ONE_QUEUE)
 async def test_a_holder_that_comes_back_goes_behind_the_waiter(stage, locks, rival):
     async with locks.lock("a"):
         [waiter] = await stage.enqueue("a", rival.lock("a").acquire())

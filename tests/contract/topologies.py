@@ -1,11 +1,13 @@
 """The deployments that the contract holds on, and how a user reaches each."""
 
 import os
+import uuid
 
 import redis
 import redis.asyncio
 
 from redlatch import testing
+from redlatch._stores.memory.store import MemoryLocation
 from tests.support.waiting import until
 
 GRACE = 2
@@ -28,6 +30,9 @@ STARTERS = {
 }
 REDLOCKS = ("redlock", "degraded")
 ONE_PRIMARY = ("standalone", "sentinel", "cluster")
+ON_REDIS = tuple(STARTERS)
+ONE_QUEUE = (*ONE_PRIMARY, "memory")
+EVERYWHERE = (*ON_REDIS, "memory")
 
 
 def only(*topologies):
@@ -38,6 +43,22 @@ def only(*topologies):
         return test
 
     return restrict
+
+
+class MemorySite:
+    """`memory://`, which needs nothing started and cannot be reached from another process."""
+
+    def __init__(self):
+        self.location = MemoryLocation(uuid.uuid4().hex)
+        self.primaries = {}
+
+    def target(self, face):
+        return self.location.label
+
+    def leftovers(self, prefix):
+        table = self.location.table(prefix)
+        table.statuses("")  # sweeps
+        return [*table.rows, *table.results]
 
 
 class Site:

@@ -12,14 +12,14 @@ from tests.support.waiting import until
 
 
 def test_a_server_that_has_just_started_says_why_and_for_how_long(server, connect):
-    with pytest.raises(LockRecovering, match=r"s more.*grace=0") as caught:
+    with pytest.raises(LockRecovering, match=r"s more") as caught:
         connect(server.url, grace=30).lock("a").acquire(blocking=False)
     assert 20 < caught.value.remaining <= 30
 
 
 def test_a_wait_with_no_limit_outlasts_the_grace_period_and_warns_once(server, connect, caplog):
     with caplog.at_level(logging.WARNING), connect(server.url, grace=GRACE).lock("a"):
-        assert caplog.text.count("grace=0") == 1
+        assert caplog.text.count("cannot be granted") == 1
 
 
 def test_first_use_of_a_server_that_has_long_been_up_does_not_wait(server, connect):

@@ -9,8 +9,8 @@ from functools import partial
 import redlatch
 
 WAITS = {"acquire", "release", "locked", "check", "extend", "execute", "status", "statuses", "force_release"}
-WAITS |= {"count_down", "wait", "once"}
-DRESSED = (redlatch.Client, redlatch.Lock, redlatch.Lease, redlatch.ReadWriteLock, redlatch.Countdown)
+WAITS |= {"count_down", "wait", "once", "run", "stop"}
+DRESSED = (redlatch.Client, redlatch.Lock, redlatch.Lease, redlatch.ReadWriteLock, redlatch.Countdown, redlatch.Leader)
 
 _threads = weakref.WeakKeyDictionary()
 

@@ -1,6 +1,7 @@
 """One asyncio client, and more than one event loop."""
 
 import asyncio
+import gc
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -9,6 +10,7 @@ import pytest
 import redlatch.asyncio
 from redlatch import LockLost
 from tests.hazards.steps import LONG, SOON, TTL, join_queue, soon
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -88,3 +90,18 @@ def test_a_loop_that_is_run_in_bursts_keeps_its_lease(alocks):
             runner.run(asyncio.sleep(0.01))
         runner.run(lease.release())
     assert not asyncio.run(alocks.lock("job").locked())
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning")
+@pytest.mark.parametrize("keeps_a_lease", [False, True])
+def test_loops_that_are_dropped_unclosed_leave_few_connections(alocks, admin, keeps_a_lease):
+    async def job(name):
+        async with alocks.lock(name, wait=SOON):
+            if keeps_a_lease:
+                await alocks.lock(name + " kept", renew=False).acquire()
+
+    for number in range(40):
+        asyncio.new_event_loop().run_until_complete(job(str(number)))
+    gc.collect()
+    until(lambda: len(admin.client_list()) < 10)
+    asyncio.run(job("afterwards"))

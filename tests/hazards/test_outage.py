@@ -33,8 +33,8 @@ async def test_a_try_is_unavailable_and_the_body_does_not_run(client, server, us
             pytest.fail("the body ran")
 
 
-@pytest.mark.parametrize(("ttl", "wait"), [(LONG, TTL), (TTL, LONG), (TTL, None)])
-async def test_an_outage_is_raised_when_the_wait_or_the_ttl_runs_out(client, proxy, ttl, wait):
+@pytest.mark.parametrize(("ttl", "wait"), [(LONG, TTL), (TTL / 2, TTL), (TTL, None)])
+async def test_an_outage_is_raised_when_the_wait_or_else_the_ttl_runs_out(client, proxy, ttl, wait):
     locks = client(proxy.url, ttl=ttl)
     await warm_up(locks)
     proxy.refuse()

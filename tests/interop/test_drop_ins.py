@@ -276,7 +276,7 @@ def test_a_lease_cannot_be_extended_elsewhere(kit):
 @only_ours
 def test_a_grace_period_is_a_connection_error(kit, server, monkeypatch):
     monkeypatch.setenv("REDLATCH_GRACE", "60")
-    with pytest.raises(redis.ConnectionError, match="REDLATCH_GRACE"):
+    with pytest.raises(redis.ConnectionError, match="cannot be granted"):
         kit(kit.lock(client=kit.new_client(server.url)).acquire(blocking=False))
 
 

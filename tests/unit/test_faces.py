@@ -79,7 +79,7 @@ def test_errors_can_be_pickled(name):
 
 
 def test_a_real_lock_recovering_keeps_its_details_when_pickled(server, connect):
-    with pytest.raises(redlatch.LockRecovering, match="grace=0") as caught:
+    with pytest.raises(redlatch.LockRecovering, match="s more") as caught:
         connect(server.url, grace=300).lock("a").acquire(blocking=False)
     copy = pickle.loads(pickle.dumps(caught.value))
     assert str(copy) == str(caught.value)

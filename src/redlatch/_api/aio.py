@@ -3,34 +3,29 @@
 import asyncio
 import functools
 import inspect
+import os
+import sys
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar, Unpack, overload
 
 from .._core import acquiring, holding, recipes
 from .._core.engine import Engine
-from .._core.hold import Hold
-from .._core.options import Duration, Spec, lock_name, refuse_unknown, seconds, wait_for, waiting_time
+from .._core.hold import TAKEN, Hold
+from .._core.once import once
+from .._core.options import Duration, Spec, lock_name, seconds, wait_for, waiting_time
 from .._core.templates import NameTemplate
+from .._port import Handle, Store
+from .._runtime.cancellation import Cancellation
+from .._runtime.frames import enclosing_stream
+from .._runtime.owner import current_owner, task_of
 from .._runtime.signal import Steps
-from .._stores.redis.store import Store
 from ..errors import LockError
 from ..records import Holder, Status
-from .base import (
-    BaseClient,
-    BaseCountdown,
-    BaseFace,
-    BaseLeader,
-    BaseLease,
-    BaseLock,
-    LockOptions,
-    checked_token,
-    matching,
-)
+from .base import BaseClient, BaseCountdown, BaseFace, BaseLeader, BaseLease, BaseLock, LockOptions, forcing, listing
 from .blocks import ExitMethod, always
-from .cancellation import Cancellation
 from .functions import check_function
-from .wiring import Wiring, on_own_loop
+from .wiring import LoopEngine, Wiring, on_own_loop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -38,13 +33,11 @@ T = TypeVar("T")
 
 async def _run(wiring: Wiring, steps: Callable[[Engine], Steps[T]]) -> T:
     engine = wiring.loop_engine()
-    result: T = await engine.reactor.run(steps(engine))
-    return result
+    return await engine.reactor.run(steps(engine))
 
 
-async def _ask(wiring: Wiring, question: Callable[[Store], Steps[T]]) -> T:
-    answer: T = await _run(wiring, lambda engine: engine.inspect(question))
-    return answer
+async def _ask(wiring: Wiring, question: Callable[[Store[Handle]], Steps[T]]) -> T:
+    return await _run(wiring, lambda engine: engine.inspect(question))
 
 
 def _on(hold: Hold, steps: Callable[..., Steps[T]], *arguments: Any) -> Awaitable[T]:
@@ -59,7 +52,8 @@ class Lease(BaseLease):
 
     async def check(self) -> None:
         """Raise LockLost unless the lease is unbroken. It asks Redis only if `valid` is false."""
-        if not self._hold.remaining or self._hold.engine.reactor.loop.is_closed():
+        engine = self._hold.engine
+        if not self._hold.remaining or (isinstance(engine, LoopEngine) and engine.reactor.loop.is_closed()):
             await _on(self._hold, holding.confirm)
         self._hold.reassure()
 
@@ -69,11 +63,21 @@ class Lease(BaseLease):
 
     async def execute(self, *commands: Sequence[Any]) -> list[Any]:
         """Run Redis commands as one step, only if the lease is held, and return their replies."""
-        return await _on(self._hold, holding.execute, holding.checked_commands(commands))
+        return await _on(self._hold, holding.execute, holding.encode_commands(self._hold, commands))
 
     async def release(self) -> None:
         """Raises LockLost if the lease was lost, and LockNotOwned if it has been released."""
         await _on(self._hold, holding.release)
+
+
+class _NotingCaller:
+    """`wait_for(lock.acquire(), 5)` may run it in a task of its own, so only the lookup shows whose call it is."""
+
+    def __init__(self, acquire: object) -> None:
+        self._acquire = acquire
+
+    def __get__(self, lock: "Lock | None", owner: type | None = None) -> object:
+        return self._acquire if lock is None else functools.partial(lock._acquire_for, current_owner())
 
 
 class Lock(BaseLock):
@@ -86,7 +90,17 @@ class Lock(BaseLock):
 
         Raises LockUnavailable if Redis cannot say. Cancelling it leaves nothing held or queued.
         """
-        return await self._take(Hold(self._names, self._spec), wait_for(self._spec, blocking, timeout))
+        return await self._acquire_for(None, blocking, timeout)
+
+    if not TYPE_CHECKING:
+        acquire = _NotingCaller(acquire)
+
+    async def _acquire_for(
+        self, caller: object, blocking: bool = True, timeout: Duration | None = None
+    ) -> Lease | None:
+        hold = Hold(self._names, self._spec)
+        hold.started_by = caller
+        return await self._take(hold, wait_for(self._spec, blocking, timeout))
 
     async def release(self) -> None:
         """Release the calling task's own lease. Raises LockNotOwned if it has none."""
@@ -96,38 +110,39 @@ class Lock(BaseLock):
         """Whether anyone holds it. For a read lock: any reader. For a semaphore: too many to admit this one."""
         return await _ask(self._wiring, self._is_locked)
 
-    async def _take(self, hold: Hold, wait: float) -> Lease | None:
+    async def _take(self, hold: Hold, wait: float | None) -> Lease | None:
         engine, lease = self._wiring.loop_engine(), Lease(hold)
         self._begin(engine, hold, lease)
         try:
-            if not await engine.reactor.run(acquiring.acquire(engine, hold, wait)):
+            if not await engine.reactor.run(acquiring.acquire(hold, wait)):
                 return None
             if hold.exit is None or hold.exit is always:
                 self._remember(hold)
             return lease
         except BaseException:
-            engine.drop(hold)
+            hold.drop()
             raise
 
     async def __aenter__(self) -> Lease:
-        hold = self._block_hold()
+        hold, stream = self._block_hold(), enclosing_stream(sys._getframe().f_back)
         lease = await self._take(hold, self._spec.wait)
         if lease is None:
             raise self._busy()
-        hold.interrupt = Cancellation(hold.owner)
+        if task := task_of(hold.owner):
+            hold.interrupt = Cancellation(task, stream)
         return lease
 
     async def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
-        if hold is None or not hold.since:
+        if hold is None or not hold.claims:
             hold = self._hold_to_leave()
         cancellation, hold.interrupt = hold.interrupt, None
         hold.exit = always  # the exit was not skipped, though what was called for it is gone by now
-        if hold.inherited:
+        if hold.engine.pid != os.getpid():
             return
         if error_type is GeneratorExit and asyncio._get_running_loop() is None:
             return
-        ours = cancellation is not None and cancellation.requested and cancellation.withdraw(error_type)
-        if hold.released and hold.lost is None:
+        ours = isinstance(cancellation, Cancellation) and cancellation.withdraw(error_type)
+        if hold.phase is not TAKEN and hold.lost is None:
             return
         try:
             await on_own_loop(hold.engine, holding.release(hold))
@@ -158,7 +173,7 @@ class Countdown(BaseCountdown):
 
     async def wait(self, timeout: Duration | None = None) -> bool:
         """True once it has reached zero, or False if the time runs out first."""
-        wait = waiting_time("timeout", timeout)
+        wait = None if timeout is None else waiting_time("timeout", timeout)
         return await _run(self._wiring, lambda engine: self._gate.wait(engine, wait))
 
 
@@ -229,9 +244,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         """
         check_function("compute", compute, awaits=None)
         spec = self._with(self._plain, options)
-        return await recipes.once(
-            _Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec
-        )
+        return await once(_Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec)
 
     async def status(self, name: str) -> Status:
         """Who holds and awaits the name."""
@@ -240,19 +253,15 @@ class Client(BaseClient[Lock, Countdown, Leader]):
 
     async def statuses(self, pattern: str = "*") -> list[Status]:
         """The names in use that match a shell-style pattern, sorted."""
-        lock_name(pattern)
-        return await _ask(self._wiring, lambda store: matching(store, pattern))
+        return await _ask(self._wiring, listing(pattern))
 
     async def force_release(self, name: str, *, token: int | None = None) -> bool:
         """Take the name from all its holders, or only from the grant with `token`. False if there was none."""
-        arguments = lock_name(name), checked_token(token)
-        return await _ask(self._wiring, lambda store: store.force_release(*arguments))
+        return await _ask(self._wiring, forcing(name, token))
 
     async def aclose(self) -> None:
         """Release every lease, end every wait and leader, and drop the connections. A later call connects again."""
-        self._wiring.closings += 1
-        for engine in self._wiring.own_engines():
-            self._wiring.retire(engine)
+        for engine in self._wiring.retire():
             await on_own_loop(engine, engine.close(), deferrable=True)
 
     async def __aenter__(self) -> Self:
@@ -270,19 +279,12 @@ def connect(
     grace: Duration | None = None,
     replicas: int = 0,
     interop: Literal["python-redis-lock", "redisson"] | None = None,
+    durable: bool | None = None,
     **unknown: None,
 ) -> Client:
-    """A client. It does no I/O until it is first used.
-
-    target: a URL or a redis-py client, or a list of them for Redlock. None reads REDLATCH_URL or REDIS_URL.
-    prefix: the start of every key and channel. "lock:", or "" with interop="redisson".
-    ttl: how long a dead holder blocks others.
-    grace: how long a Redis that may have lost its state waits before it grants. REDLATCH_GRACE, or 10.
-    replicas: how many replicas must have a grant or a renewal before it counts.
-    interop: share exclusive locks with that library.
-    """
-    refuse_unknown(unknown)
-    return Client(Wiring(target, prefix, ttl, grace, replicas, interop, awaits=True))
+    """A client. It does no I/O until it is first used. The arguments are those of `redlatch.connect`."""
+    options = {"replicas": replicas, "interop": interop, "durable": durable, **unknown}
+    return Client(Wiring(target, True, prefix, ttl, grace, **options))
 
 
 def current_lease() -> Lease:
@@ -300,5 +302,5 @@ class _Face(BaseFace):
         result = function(*args)
         return await result if inspect.isawaitable(result) else result
 
-    async def run(self, steps: Callable[[Engine], Steps[Any]]) -> Any:
+    async def run(self, steps: Callable[[Engine], Steps[T]]) -> T:
         return await _run(self._wiring, steps)

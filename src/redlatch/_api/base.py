@@ -4,15 +4,17 @@ import fnmatch
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Generic, TypedDict, TypeVar, Unpack
+from typing import Any, ClassVar, Generic, NoReturn, TypedDict, TypeVar, Unpack
 
 from .._core.countdown import Gate
 from .._core.engine import Engine
-from .._core.hold import Hold, describe
+from .._core.hold import RELEASED, TAKEN, Hold, describe, holds_of
 from .._core.options import Duration, Spec, lock_name, lock_names, refuse_unknown, seconds, whole
 from .._core.recipes import Candidacy
-from .._runtime.owner import current_owner, in_sight, leave_mark
-from .._stores.redis.store import PERMIT, READ, Share, Store
+from .._port import Ask, Handle, Share, Store
+from .._runtime.owner import current_owner, in_sight, is_finished_task, leave_mark, task_of
+from .._runtime.signal import Steps
+from .._stores.admission import admits
 from ..errors import LockBusy, LockNotOwned
 from ..records import Event, Status
 from .blocks import always, entering
@@ -28,6 +30,7 @@ REMEMBERED = 64
 
 class LeaderOptions(TypedDict, total=False):
     ttl: Duration | None
+    grace: Duration | None
     max_hold: Duration | None
     on_lost: Callable[[Any], object] | None
 
@@ -76,18 +79,25 @@ class BaseLease:
 
     def __repr__(self) -> str:
         hold = self._hold
-        state = "lost" if hold.lost else "released" if hold.released else "held"
+        state = "lost" if hold.lost else "held" if hold.phase is TAKEN else "released"
         return f"<Lease {hold.label} token={self.token} {state}>"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Lease cannot be pickled or copied, for only its own process renews it: pass on its token")
 
 
 class BaseLock:
-    __slots__ = ("__weakref__", "_holds", "_names", "_spec", "_wiring")
+    __slots__ = ("__weakref__", "_holds", "_last_owner", "_names", "_spec", "_wiring")
 
     def __init__(self, wiring: Wiring, names: tuple[str, ...], spec: Spec) -> None:
         self._wiring = wiring
         self._names = names
         self._spec = spec
         self._holds: dict[Hold, None] = {}
+        self._last_owner: object = None
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (self._wiring, self._names, self._spec), getattr(self, "__dict__", None)
 
     @property
     def name(self) -> str:
@@ -115,13 +125,13 @@ class BaseLock:
         return hold
 
     def _begin(self, engine: Engine, hold: Hold, lease: object) -> None:
-        spec = self._spec
-        if spec.kind in ("read", "semaphore"):
-            engine.require(spec.kind)
+        kind = self._spec.kind
+        if kind == "read" or kind == "semaphore":
+            engine.require("read" if kind == "read" else "semaphore")
         hold.engine = engine
-        hold.owner = current_owner()
+        hold.owner = self._last_owner = current_owner()
         hold.mark = leave_mark()
-        if spec.on_lost is not None:
+        if self._spec.on_lost is not None:
             hold.lease = lease
 
     def _remember(self, hold: Hold) -> None:
@@ -129,28 +139,44 @@ class BaseLock:
         holds = self._holds
         if len(holds) >= REMEMBERED:
             for old in list(holds):
-                if old.released or (old.lost and old.exit is None):
+                if old.phase is RELEASED or (old.lost and not old.in_block):
                     holds.pop(old, None)
         holds[hold] = None
 
+    def _remembered(self) -> list[Hold]:
+        return [hold for hold in list(self._holds) if hold.phase is TAKEN]
+
+    def _listed(self, owner: object) -> list[Hold]:
+        """The owner's holds on this lock, whichever object they were taken through."""
+        mode = self._spec.ask.share.mode
+        holds = (hold for engine in self._wiring.own_engines() for hold in holds_of(engine, owner, self._names[0]))
+        return [hold for hold in holds if hold.spec.ask.share.mode == mode and hold.names == self._names]
+
+    def _callers_holds(self) -> list[Hold]:
+        return [hold for hold in self._listed(current_owner()) if in_sight(hold.mark)]
+
     def _own_hold(self) -> Hold | None:
-        """The latest of the caller's. Failing that, one that its thread took through this object in another context."""
-        owner, mode = current_owner(), self._spec.share.mode
-        listed = [
-            hold
-            for engine in self._wiring.own_engines()
-            for hold in engine.owned.get((owner, self._names[0]), ())
-            if hold.spec.share.mode == mode and hold.names == self._names and not hold.released
-        ]
-        for hold in reversed(listed):
-            if in_sight(hold.mark):
-                return hold
-        own = [hold for hold in list(self._holds) if hold.owner is owner and not hold.released]
-        own = [hold for hold in own if in_sight(hold.mark)] or own + [h for h in listed if h.names is self._names]
+        """The caller's latest. Else one taken through this object, in another context or by a task run for the call."""
+        if not (own := self._callers_holds()):
+            owner = current_owner()
+            here = self._remembered() + [hold for hold in self._listed(owner) if hold.names is self._names]
+            own = (
+                [hold for hold in here if hold.owner is owner and in_sight(hold.mark)]
+                or [hold for hold in here if hold.started_by is owner and is_finished_task(hold.owner)]
+                or [hold for hold in here if hold.owner is owner]
+            )
         return own[-1] if own else None
 
+    def _orphan(self) -> Hold | None:
+        """What a finished task left behind, as a notebook's cell does, unless others use this object too."""
+        holds = self._remembered()
+        if holds and is_finished_task(self._last_owner) and all(hold.owner is self._last_owner for hold in holds):
+            starter = task_of(holds[-1].started_by)
+            return holds[-1] if starter is None or starter.done() else None
+        return None
+
     def _hold_to_release(self) -> Hold:
-        hold = self._own_hold()
+        hold = self._own_hold() or self._orphan()
         if hold is None:
             raise LockNotOwned(
                 f"this thread or task does not hold {describe(self._names)}; "
@@ -173,11 +199,11 @@ class BaseLock:
     def _busy(self) -> LockBusy:
         return LockBusy(f"{describe(self._names)} was held by someone else for the whole wait of {self._spec.wait:g} s")
 
-    async def _is_locked(self, store: Store) -> bool:
-        share = self._spec.share
+    async def _is_locked(self, store: Store[Handle]) -> bool:
+        share = self._spec.ask.share
         for name in self._names:
-            exclusive, used = await store.load(name)
-            if used if share.mode == READ else exclusive or used + share.weight > share.limit:
+            load = await store.load(name)
+            if load.shared if share.mode == "read" else not admits(share, load):
                 return True
         return False
 
@@ -198,7 +224,7 @@ class BaseCountdown:
         self._gate = gate
 
     def __repr__(self) -> str:
-        return f"<Countdown {self._gate.name!r} from {self._gate.count}>"
+        return f"<Countdown {self._gate.name!r} from {self._gate.spec.ask.share.limit}>"
 
 
 class BaseFace:
@@ -230,11 +256,10 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
 
     def __init__(self, wiring: Wiring) -> None:
         self._wiring = wiring
-        self._plain = Spec("lock", Share(), False, wiring.ttl)
-        self._reentrant = Spec("rlock", Share(), True, wiring.ttl)
-        self._read = Spec("read", Share(READ), True, wiring.ttl)
-        self._write = Spec("write", Share(), True, wiring.ttl)
-        self._multi = Spec("multi", Share(), False, wiring.ttl)
+        exclusive = Ask(Share(), wiring.ttl)
+        self._plain, self._multi = Spec("lock", exclusive), Spec("multi", exclusive)
+        self._reentrant, self._write = Spec("rlock", exclusive, True), Spec("write", exclusive, True)
+        self._read = Spec("read", Ask(Share("read"), wiring.ttl), True)
 
     def _new(self, names: tuple[str, ...], spec: Spec, options: Mapping[str, Any]) -> LockT:
         lock: LockT = self._lock_class(self._wiring, names, self._with(spec, options) if options else spec)
@@ -247,7 +272,8 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
         """An exclusive lock. Like `threading.Lock`, it is not reentrant, and threads and tasks may share it.
 
         ttl: how long a dead holder blocks others. The client's by default.
-        wait: how long `with` and `acquire` wait. No limit by default.
+        grace: the longest outage that it survives, and its wait after lost state. The client's by default.
+        wait: how long `with` and `acquire` wait, also through an outage. By default, no limit while the store is up.
         renew: False makes a fixed lease, which ends after `ttl`.
         min_hold: the name stays taken this long after the grant, even if it is released sooner.
         max_hold: the lease is lost this long after the grant.
@@ -266,8 +292,8 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
 
     def semaphore(self, name: str, limit: int, *, permits: int = 1, **options: Unpack[LockOptions]) -> LockT:
         """A lock that takes `permits` of `limit`. Each request is admitted by the limit that it names."""
-        share = Share(PERMIT, whole("permits", permits, most=whole("limit", limit)), limit)
-        return self._new((lock_name(name),), Spec("semaphore", share, False, self._wiring.ttl), options)
+        share = Share("permit", whole("permits", permits, most=whole("limit", limit)), limit)
+        return self._new((lock_name(name),), Spec("semaphore", Ask(share, self._wiring.ttl)), options)
 
     def multi(self, names: Iterable[str], **options: Unpack[LockOptions]) -> LockT:
         """An exclusive lock on all of the names or none. It cannot deadlock with another."""
@@ -281,10 +307,9 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
         Unfinished, it lasts for `ttl` after the last count, or for as long as someone waits.
         """
         refuse_unknown(unknown)
-        times = seconds("ttl", ttl), seconds("keep", keep), self._wiring.ttl
-        countdown: CountdownT = self._countdown_class(
-            self._wiring, Gate(lock_name(name), whole("count", count, 0), *times)
-        )
+        spec = Spec("countdown", Ask(Share("countdown", 0, whole("count", count, 0)), self._wiring.ttl))
+        gate = Gate(lock_name(name), spec, seconds("ttl", ttl), seconds("keep", keep))
+        countdown: CountdownT = self._countdown_class(self._wiring, gate)
         return countdown
 
     def leader(self, name: str, **options: Unpack[LeaderOptions]) -> LeaderT:
@@ -313,15 +338,20 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
         return replace(spec, wait=0.0) if skip and options.get("wait") is None else spec
 
     def __repr__(self) -> str:
-        where = ", ".join(target.label for target in self._wiring.targets or ()) or "from the environment"
+        where = self._wiring.location.label if self._wiring.location else "from the environment"
         return f"<redlatch client {where} prefix={self._wiring.prefix!r}>"
 
 
-async def matching(store: Store, pattern: str) -> list[Status]:
+def listing(pattern: str) -> Callable[[Store[Handle]], Steps[list[Status]]]:
     matches = re.compile(fnmatch.translate(lock_name(pattern))).match
-    statuses = await store.statuses(re.split(r"[*?\[]", pattern)[0])
-    return sorted((status for status in statuses if matches(status.name)), key=lambda status: status.name)
+
+    async def question(store: Store[Handle]) -> list[Status]:
+        statuses = await store.statuses(re.split(r"[*?\[]", pattern)[0])
+        return sorted((status for status in statuses if matches(status.name)), key=lambda status: status.name)
+
+    return question
 
 
-def checked_token(token: int | None) -> int | None:
-    return None if token is None else whole("token", token, most=2**63 - 1)
+def forcing(name: str, token: int | None) -> Callable[[Store[Handle]], Steps[bool]]:
+    arguments = lock_name(name), None if token is None else whole("token", token, most=2**63 - 1)
+    return lambda store: store.force_release(*arguments)

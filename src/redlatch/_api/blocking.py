@@ -2,33 +2,27 @@
 
 import functools
 import inspect
+import os
 from collections.abc import Awaitable, Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
 from types import TracebackType
 from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar, Unpack, overload
 
 from .._core import acquiring, holding, recipes
 from .._core.engine import Engine
-from .._core.hold import Hold
-from .._core.options import Duration, Spec, lock_name, refuse_unknown, seconds, wait_for, waiting_time
+from .._core.hold import TAKEN, TAKING, Hold
+from .._core.once import once
+from .._core.options import Duration, Spec, lock_name, seconds, wait_for, waiting_time
 from .._core.templates import NameTemplate
+from .._port import Handle, Store
+from .._runtime.clock import NEVER
 from .._runtime.signal import Steps
-from .._stores.redis.store import Store
-from ..errors import LockError
+from ..errors import LockError, LockLost
 from ..records import Holder, Status
-from .base import (
-    BaseClient,
-    BaseCountdown,
-    BaseFace,
-    BaseLeader,
-    BaseLease,
-    BaseLock,
-    LockOptions,
-    checked_token,
-    matching,
-)
+from .base import BaseClient, BaseCountdown, BaseFace, BaseLeader, BaseLease, BaseLock, LockOptions, forcing, listing
 from .blocks import ExitMethod, always
 from .functions import check_function
-from .wiring import Wiring
+from .wiring import Wiring, on_this_thread
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,19 +30,16 @@ T = TypeVar("T")
 
 def _run(wiring: Wiring, steps: Callable[[Engine], Steps[T]]) -> T:
     engine = wiring.thread_engine()
-    result: T = engine.reactor.run(steps(engine))
-    return result
+    return engine.reactor.run(steps(engine))
 
 
-def _ask(wiring: Wiring, question: Callable[[Store], Steps[T]]) -> T:
-    answer: T = _run(wiring, lambda engine: engine.inspect(question))
-    return answer
+def _ask(wiring: Wiring, question: Callable[[Store[Handle]], Steps[T]]) -> T:
+    return _run(wiring, lambda engine: engine.inspect(question))
 
 
 def _on(hold: Hold, steps: Callable[..., Steps[T]], *arguments: Any) -> T:
     holding.require_this_process(hold)
-    result: T = hold.engine.reactor.run(steps(hold, *arguments), deferrable=steps is holding.release)
-    return result
+    return on_this_thread(hold.engine, steps(hold, *arguments), deferrable=steps is holding.release)
 
 
 class Lease(BaseLease):
@@ -68,7 +59,7 @@ class Lease(BaseLease):
 
     def execute(self, *commands: Sequence[Any]) -> list[Any]:
         """Run Redis commands as one step, only if the lease is held, and return their replies."""
-        return _on(self._hold, holding.execute, holding.checked_commands(commands))
+        return _on(self._hold, holding.execute, holding.encode_commands(self._hold, commands))
 
     def release(self) -> None:
         """Raises LockLost if the lease was lost, and LockNotOwned if it has been released."""
@@ -95,17 +86,17 @@ class Lock(BaseLock):
         """Whether anyone holds it. For a read lock: any reader. For a semaphore: too many to admit this one."""
         return _ask(self._wiring, self._is_locked)
 
-    def _take(self, hold: Hold, wait: float) -> Lease | None:
+    def _take(self, hold: Hold, wait: float | None) -> Lease | None:
         engine, lease = self._wiring.thread_engine(), Lease(hold)
         self._begin(engine, hold, lease)
         try:
-            if not engine.reactor.run(acquiring.acquire(engine, hold, wait)):
+            if not engine.reactor.run(acquiring.acquire(hold, wait)):
                 return None
             if hold.exit is None or hold.exit is always:
                 self._remember(hold)
             return lease
         except BaseException:
-            engine.reactor.run(holding.abandon(hold), deferrable=True)
+            engine.reactor.run(holding.drop(hold), deferrable=True)
             raise
 
     def __enter__(self) -> Lease:
@@ -115,15 +106,37 @@ class Lock(BaseLock):
         return lease
 
     def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
-        if hold is None or not hold.since:
+        if hold is None or not hold.claims:
             hold = self._hold_to_leave()
-        if hold.inherited or (hold.released and hold.lost is None):
+        if hold.engine.pid != os.getpid() or (hold.phase is not TAKEN and hold.lost is None):
             return
         try:
-            hold.engine.reactor.run(holding.release(hold), deferrable=True)
+            on_this_thread(hold.engine, holding.release(hold), deferrable=True)
         except LockError:
             if error_type is None:
                 raise
+
+    # threading.Condition lets go of a lock at every depth through these three, and takes it back.
+
+    def _is_owned(self) -> bool:
+        if hold := self._own_hold():
+            _on(hold, holding.confirm)
+        return hold is not None
+
+    def _release_save(self) -> list[Hold]:
+        holds = self._callers_holds() or [self._hold_to_release()]
+        for hold in reversed(holds):
+            with suppress(LockLost):  # raising it here would leave a dead waiter in the Condition
+                _on(hold, holding.release)
+        return holds
+
+    def _acquire_restore(self, holds: list[Hold]) -> None:
+        for hold in holds:
+            if hold.lost is not None:
+                raise hold.loss()
+        for hold in holds:
+            hold.phase, hold.claims = TAKING, ()
+            self._take(hold, NEVER)
 
     if TYPE_CHECKING:
 
@@ -148,7 +161,7 @@ class Countdown(BaseCountdown):
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """True once it has reached zero, or False if the time runs out first."""
-        wait = waiting_time("timeout", timeout)
+        wait = None if timeout is None else waiting_time("timeout", timeout)
         return _run(self._wiring, lambda engine: self._gate.wait(engine, wait))
 
 
@@ -168,7 +181,7 @@ class Leader(BaseLeader):
         """Stop standing by for good. If this candidate leads, its lease is lost."""
         self._candidacy.stopped = True
         for engine in self._wiring.own_engines():
-            engine.reactor.run(recipes.end_stopped_leaders(engine), deferrable=True)
+            on_this_thread(engine, recipes.end_stopped_leaders(engine), deferrable=True)
 
     def current(self) -> Holder | None:
         """Who leads."""
@@ -224,7 +237,7 @@ class Client(BaseClient[Lock, Countdown, Leader]):
         check_function("compute", compute, awaits=False)
         spec = self._with(self._plain, options)
         return _finish(
-            recipes.once(_Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec)
+            once(_Face(self._wiring, self._lock_class), lock_name(key), compute, seconds("keep", keep), spec)
         )
 
     def status(self, name: str) -> Status:
@@ -234,20 +247,16 @@ class Client(BaseClient[Lock, Countdown, Leader]):
 
     def statuses(self, pattern: str = "*") -> list[Status]:
         """The names in use that match a shell-style pattern, sorted."""
-        lock_name(pattern)
-        return _ask(self._wiring, lambda store: matching(store, pattern))
+        return _ask(self._wiring, listing(pattern))
 
     def force_release(self, name: str, *, token: int | None = None) -> bool:
         """Take the name from all its holders, or only from the grant with `token`. False if there was none."""
-        arguments = lock_name(name), checked_token(token)
-        return _ask(self._wiring, lambda store: store.force_release(*arguments))
+        return _ask(self._wiring, forcing(name, token))
 
     def close(self) -> None:
         """Release every lease, end every wait and leader, and drop the connections. A later call connects again."""
-        self._wiring.closings += 1
-        for engine in self._wiring.own_engines():
-            self._wiring.retire(engine)
-            engine.reactor.run(engine.close(), deferrable=True)
+        for engine in self._wiring.retire():
+            on_this_thread(engine, engine.close(), deferrable=True)
 
     def __enter__(self) -> Self:
         return self
@@ -264,19 +273,21 @@ def connect(
     grace: Duration | None = None,
     replicas: int = 0,
     interop: Literal["python-redis-lock", "redisson"] | None = None,
+    durable: bool | None = None,
     **unknown: None,
 ) -> Client:
     """A client. It does no I/O until it is first used.
 
-    target: a URL or a redis-py client, or a list of them for Redlock. None reads REDLATCH_URL or REDIS_URL.
+    target: a URL, "memory://", a redis-py client, or a list for Redlock. None reads REDLATCH_URL or REDIS_URL.
     prefix: the start of every key and channel. "lock:", or "" with interop="redisson".
     ttl: how long a dead holder blocks others.
     grace: how long a Redis that may have lost its state waits before it grants. REDLATCH_GRACE, or 10.
     replicas: how many replicas must have a grant or a renewal before it counts.
     interop: share exclusive locks with that library.
+    durable: True says that the server never comes back with older data. None reads REDLATCH_DURABLE.
     """
-    refuse_unknown(unknown)
-    return Client(Wiring(target, prefix, ttl, grace, replicas, interop, awaits=False))
+    options = {"replicas": replicas, "interop": interop, "durable": durable, **unknown}
+    return Client(Wiring(target, False, prefix, ttl, grace, **options))
 
 
 def current_lease() -> Lease:
@@ -302,7 +313,7 @@ class _Face(BaseFace):
             raise TypeError("the function returned a coroutine: use a client from redlatch.asyncio.connect()")
         return result
 
-    async def run(self, steps: Callable[[Engine], Steps[Any]]) -> Any:
+    async def run(self, steps: Callable[[Engine], Steps[T]]) -> T:
         return _run(self._wiring, steps)
 
 

@@ -1,50 +1,48 @@
 """A gate that opens when it has been counted down to zero."""
 
+import os
 from dataclasses import dataclass
+from functools import partial
 
-from .._runtime.clock import now
-from .._runtime.signal import Signal
-from .._stores.redis.store import GATE, CountdownAction, Share
-from .._stores.redis.transport.call import Failure
+from .._port import NO_RUN, CountdownAction
+from .._runtime.clock import NEVER
+from .._runtime.signal import within
 from .acquiring import take
-from .claim import RETRY
 from .engine import Engine
 from .hold import Hold
 from .options import Spec
+from .waiting import OVERRUN, Wait
 
 
 @dataclass
 class Gate:
     name: str
-    count: int
+    spec: Spec  # of a waiter's place. Its limit is the count, and its ttl the longest outage that is sat out.
     ttl: float  # how long it lasts unfinished and untouched
     keep: float  # how long it stays open
-    lease: float  # the client's ttl: a waiter's place, and the longest outage that is sat out
-    run: bytes = b"-"  # which start of this name we have seen, so that a fresh one is not taken for it
+    run: bytes = NO_RUN  # which start of this name we have seen, so that a fresh one is not taken for it
 
-    async def act(self, engine: Engine, action: CountdownAction, wait: float | None = None) -> int:
+    async def act(self, engine: Engine, action: CountdownAction, wait: Wait | None = None) -> int:
         """How much is left to count afterwards."""
         engine.require("countdown")
-        await engine.open(self.name)
-        call_id, deadline = engine.new_id(), now() + min(self.lease, self.lease if wait is None else wait)
-        while True:
-            engine.wake()
-            reply = await engine.store.countdown(self.name, action, call_id, self.count, self.run, self.ttl, self.keep)
-            if not isinstance(reply, Failure):
-                left, self.run = reply
-                return left
-            if reply.lasting or now() >= deadline:
-                raise reply.error()
-            await Signal(now() + RETRY)
+        wait, ask = wait or Wait(self.name, None), self.spec.ask
+        await wait.persist(engine, self.spec, partial(engine.open, self.name), unless_stated=0)
+        arguments = self.name, action, os.urandom(12).hex().encode(), ask.share.limit, self.run, self.ttl, self.keep
+        left, self.run = await wait.persist(engine, self.spec, lambda: engine.store.countdown(*arguments), ask.ttl)
+        return left
 
-    async def wait(self, engine: Engine, wait: float) -> bool:
-        deadline = now() + wait
-        left = await self.act(engine, "join" if wait else "peek", wait)
-        if not (left and wait):
-            return not left
-        hold = Hold((self.name,), Spec("countdown", Share(GATE, 0, self.count), False, self.lease))
-        hold.engine, hold.owner = engine, None
+    async def wait(self, engine: Engine, seconds: float | None) -> bool:
+        wait = Wait(self.name, seconds)
+        if seconds == 0:
+            return not await self.act(engine, "peek", wait)
+        return await within(wait.deadline if engine.prepared else NEVER, OVERRUN, self._queue(engine, wait))
+
+    async def _queue(self, engine: Engine, wait: Wait) -> bool:
+        if not await self.act(engine, "join", wait):
+            return True
+        hold = Hold((self.name,), self.spec)
+        hold.engine, hold.owner = engine, hold
         try:
-            return await take(hold, self.name, deadline, under=self.run)
+            return await take(hold, self.name, wait, under=self.run)
         finally:
-            engine.drop(hold)
+            hold.drop()

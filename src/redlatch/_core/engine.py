@@ -1,188 +1,112 @@
-"""A client's running state in one process: its store, watchdog and holds, from first use until it rests."""
+"""A client's running state in one process: its store and its claims, from first use until it rests."""
 
 import os
-from collections.abc import Callable, Sequence
-from typing import Any
+import weakref
+from collections.abc import Callable
+from typing import TypeVar
 
-from .._runtime.clock import NEVER, now
-from .._runtime.owner import outlives_exit
-from .._runtime.signal import Signal, Steps, ignore
-from .._stores.redis.store import Context, Released, Store
-from .._stores.redis.transport.call import Failure
+from .._port import Feature, Handle, Store
+from .._runtime import clock
+from .._runtime.clock import NEVER
+from .._runtime.reactor import Reactor
+from .._runtime.signal import Signal, Steps, Turns
 from ..errors import LockError
-from ..records import Event, EventType
-from .claim import ASKING, ENDED, HELD, Claim
-from .hold import CLIENT_CLOSED, Hold
-from .watchdog import Watchdog
+from ..records import Event
+from .claim import CLIENT_CLOSED
+from .registry import Registry
 
+T = TypeVar("T")
 Listener = Callable[[Event], object]
 
-BRISK_TICK = 0.05
+QUICK_TICK = 0.05
 SLOW_TICK = 1.0
 REST_AFTER = 60.0
 EXIT_PATIENCE = 1.0
+# The pause after a sweep grows with the claims, so that sweeping takes a fixed, small part of a core.
+SWEEP_PAUSE, SWEEP_PAUSE_PER_CLAIM = 0.1, 0.0001
 
 
 class Engine:
-    def __init__(self, store: Store, context: Context, listeners: list[Listener], client: Callable[[], object]) -> None:
+    def __init__(
+        self, store: Store[Handle], reactor: Reactor, listeners: list[Listener], client: Callable[[], object]
+    ) -> None:
         self.store = store
-        self.reactor: Any = context.reactor
-        self.grace = context.grace
-        self.patience = context.patience
-        self.new_id = context.ids.new
+        self.reactor = reactor
         self.listeners = listeners
+        self.client = client  # gives None once the user has dropped it
         self.pid = os.getpid()
-        self.watchdog = Watchdog(self)
-        self.owned: dict[tuple[object, str], tuple[Hold, ...]] = {}
-        self.executing: dict[Claim, list[Signal]] = {}
+        self.registry = Registry(store)
+        self.fetches: dict[str, weakref.ref[Turns]] = {}  # of `once`, by key
         self.opened = self.prepared = self.closed = False
-        self.used = False  # since the last tick
-        self.client = client
-        self._brisk = False
-        self._used_at = 0.0
-        self._turns: list[Signal] | None = None
+        self._opening = Turns()
+        self._used = False  # since the last tick
+        self._ticks_quickly = False
+        self._used_at = self._sweep_at = 0.0
 
     def wake(self) -> None:
-        self.used = True
-        if not self._brisk:
+        self._used = True
+        if not self._ticks_quickly:
             self.reactor.cancel(self._tick)
-            self.reactor.call_at(now() + BRISK_TICK, self._tick)
-            self._brisk = True
+            self.reactor.call_at(clock.now() + QUICK_TICK, self._tick)
+            self._ticks_quickly = True
 
     def _tick(self) -> None:
-        moment = now()
-        if self.used or self.watchdog.active:
+        moment = clock.now()
+        if self._used or self.registry.active:
             self._used_at = moment
-        self.used = False
+        self._used = False
         idle, busy = moment - self._used_at, self.store.busy
         if not busy and (idle > REST_AFTER or (idle > 0 and (self.closed or self.client() is None))):
             self._rest()
             return
-        self._brisk = busy or idle < SLOW_TICK
-        self.reactor.call_at(moment + (BRISK_TICK if self._brisk else SLOW_TICK), self._tick)
+        self._ticks_quickly = busy or idle < SLOW_TICK
+        self.reactor.call_at(moment + (QUICK_TICK if self._ticks_quickly else SLOW_TICK), self._tick)
+        if moment >= self._sweep_at or idle > 0:
+            self._sweep_at = moment + SWEEP_PAUSE + SWEEP_PAUSE_PER_CLAIM * len(self.registry.by_key)
+            self.registry.sweep()
         self.store.tick(idle < SLOW_TICK)
 
     def _rest(self) -> None:
         self.store.close()
-        if not self.watchdog.active:
-            self._brisk = False
-            self.watchdog.rest()
-            self.reactor.cancel(self._tick)
+        self._ticks_quickly = False
+        self.reactor.cancel(self._tick)
 
     async def open(self, to_lock: str | None = None) -> None:
         """Connect for the first time. Callers who come meanwhile share the attempt, and its failure."""
+
+        async def attempt() -> None:
+            if not self.opened:
+                await self.store.open()
+                self.opened = True
+            if to_lock is not None:
+                await self.store.prepare(to_lock)
+                self.prepared = True
+
         self.wake()
         while not (self.opened and (self.prepared or to_lock is None)):
-            if self._turns is not None:
-                self._turns.append(turn := Signal())
-                if isinstance(failure := await turn, Failure):
-                    raise failure.error()
-                continue
-            failure = None
-            try:
-                self._turns = []
-                if not self.opened:
-                    await self.store.open()
-                    self.opened = True
-                if to_lock is not None:
-                    await self.store.prepare(to_lock)
-                    self.prepared = True
-            except LockError as error:
-                failure = Failure(str(error), kind=type(error))
-                raise
-            finally:
-                turns, self._turns = self._turns, None
-                for turn in turns or ():
-                    turn.set(failure)
+            await self._opening.share(attempt)
 
-    async def inspect(self, question: Callable[[Store], Steps[Any]]) -> Any:
+    async def inspect(self, question: Callable[[Store[Handle]], Steps[T]]) -> T:
         await self.open()
         return await question(self.store)
 
-    def require(self, feature: str) -> None:
+    def require(self, feature: Feature) -> None:
         if reason := self.store.refusal(feature):
             raise LockError(reason)
 
-    def drop(self, hold: Hold, done: Released | None = None) -> bool:
-        """Let go of a hold. True if that sent a release, which will call `done`."""
-        hold.released = True
-        hold.lease = None
-        self.disown(hold)
-        unheld = []
-        for claim in hold.claims:
-            holds = claim.holds
-            claim.holds = () if len(holds) == 1 and holds[0] is hold else tuple(h for h in holds if h is not hold)
-            if not claim.holds:
-                unheld.append(claim)
-        return self.end(unheld, done)
-
-    def disown(self, hold: Hold) -> None:
-        owned = self.owned
-        names, hold.listed = hold.names if hold.listed else (), False
-        for name in names:
-            key = hold.owner, name
-            holds = owned.pop(key, ())
-            if holds and (len(holds) > 1 or holds[0] is not hold):
-                owned[key] = tuple(other for other in holds if other is not hold)
-
-    def end(self, claims: Sequence[Claim], done: Released | None = None) -> bool:
-        known = []
-        for claim in claims:
-            if claim.state is ENDED:
-                continue
-            # Invalid first: a rival may enter as soon as the release is sent.
-            claim.valid_until = 0.0
-            claim.state = ENDED
-            if claim.bucket:
-                claim.bucket.discard(claim)
-            claim.bucket = None
-            if claim.place is not None:
-                known.append(claim)
-            for hold in claim.holds:
-                if hold.lost is not None and hold.exit is None:
-                    self.disown(hold)
-            if claim.signals:
-                claim.announce()
-        if known:
-            self.store.release(known, done or ignore)
-        return bool(known)
-
-    def emit(self, type: EventType, hold: Hold, seconds: float) -> None:
-        token = hold.claims[0].token if hold.since else None
-        deliver = self.reactor.notify if type == "lost" else self.reactor.report
-        for listener in self.listeners:
-            deliver(listener, Event(type, hold.names[0], hold.spec.kind, seconds, token))
-
-    def abort(self, claims: Sequence[Claim], reason: str, tell: bool = True) -> Signal:
-        """End waits with an error and leases with a loss. Await it for the release."""
-        for claim in claims:
-            if claim.state is HELD:
-                claim.lose(reason, tell)
-            elif claim.state is ASKING:
-                claim.failure = Failure(f"the wait for {claim.name!r} ended: {reason}", lasting=True)
-        released = Signal()
-        if not self.end(claims, released.set):
-            released.set()
-        return released
-
     async def close(self, exiting: bool = False) -> None:
         self.closed |= not exiting
-        claims = self.watchdog.claims()
+        claims = self.registry.claims()
         if exiting:
-            claims = [claim for claim in claims if not any(map(_outlasts_exit, claim.holds))]
+            claims = [claim for claim in claims if not any(hold.outlasts_exit for hold in claim.holds)]
         if claims:
             self.wake()
-        released = self.abort(claims, CLIENT_CLOSED, tell=not exiting)
-        released.deadline = now() + EXIT_PATIENCE if exiting else NEVER
+        released = self.registry.abort(claims, CLIENT_CLOSED, tell=not exiting)
+        released.deadline = clock.now() + EXIT_PATIENCE if exiting else NEVER
         await released
         # Releases that nobody waits for, such as those of cancelled callers, should still get out.
-        deadline = now() + (0 if exiting else EXIT_PATIENCE / 4)
-        while self.store.busy and now() < deadline:
-            await Signal(now() + 0.002)
-        if not self.watchdog.active:
+        deadline = clock.now() + (0 if exiting else EXIT_PATIENCE / 4)
+        while self.store.busy and clock.now() < deadline:
+            await Signal(clock.now() + 0.002)
+        if not self.registry.active:
             self._rest()
-
-
-def _outlasts_exit(hold: Hold) -> bool:
-    """A fixed lease runs its term, and a daemon thread is still at work under its lease."""
-    return outlives_exit(hold.owner) or (hold.listed and not hold.spec.renew and hold.exit is None)

@@ -4,17 +4,15 @@ import math
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import timedelta
 from numbers import Real
 from typing import Any
 
+from .._port import Ask
 from .._runtime.clock import NEVER
-from .._stores.redis.store import Share
 
 Duration = float | timedelta
-# grace, ttl and window in seconds; ttl and the time between heartbeats in milliseconds
-Timing = tuple[float, float, float, int, int]
 
 MAX_NAME = 1024
 MAX_NAMES = 100_000
@@ -23,58 +21,41 @@ SHORTEST = 0.05
 LONGEST = 365 * 24 * 3600.0
 DEFAULT_GRACE = 10.0
 UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
-LOCK_OPTIONS = frozenset({"ttl", "wait", "renew", "min_hold", "max_hold", "on_lost"})
+SWITCH = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(["0", "false", "no", "off", ""], False)
+LOCK_OPTIONS = frozenset({"ttl", "grace", "wait", "renew", "min_hold", "max_hold", "on_lost"})
 
 
 @dataclass(slots=True)
 class Spec:
-    """Everything about a lock but its name."""
+    """Everything about a lock but its name. It is never changed."""
 
     kind: str
-    share: Share
-    reentrant: bool
-    ttl: float
-    wait: float = NEVER
-    renew: bool = True
+    ask: Ask
+    reentrant: bool = False
+    wait: float | None = None  # None if the user stated none
     min_hold: float = 0.0
     max_hold: float = NEVER
+    longest_hold: float = NEVER  # `max_hold`, or a fixed ttl
     on_lost: Callable[[Any], object] | None = None
-    outlasts_outages: bool = False
     stopped: Callable[[], bool] | None = None  # whether a leader has been told to stop
-    _timing: Timing | None = field(default=None, init=False)
-
-    def timing(self, grace: float) -> Timing:
-        timing = self._timing
-        if timing is None or timing[0] != grace:
-            ttl = min(self.ttl, self.max_hold)
-            window = min(ttl, grace or ttl)
-            timing = self._timing = grace, ttl, window, int(ttl * 1000), int(window * 333)
-        return timing
 
     def with_options(self, options: Mapping[str, Any]) -> "Spec":
         if not options.keys() <= LOCK_OPTIONS:
             refuse_unknown(options.keys() - LOCK_OPTIONS)
         get = options.get
-        ttl, min_hold, max_hold, on_lost = get("ttl"), get("min_hold"), get("max_hold"), get("on_lost")
-        renew = get("renew", True)
+        ttl, grace, wait, renew, on_lost = get("ttl"), get("grace"), get("wait"), get("renew", True), get("on_lost")
         if type(renew) is not bool:
             raise TypeError(f"renew must be True or False, not {renew!r}")
         if on_lost is not None and not callable(on_lost):
             raise TypeError(f"on_lost must be a function that takes the lease, not {on_lost!r}")
-        spec = Spec(
-            self.kind,
-            self.share,
-            self.reentrant,
-            self.ttl if ttl is None else seconds("ttl", ttl),
-            waiting_time("wait", get("wait")),
-            renew,
-            0.0 if min_hold is None else seconds("min_hold", min_hold, shortest=0),
-            NEVER if max_hold is None else seconds("max_hold", max_hold),
-            on_lost,
-        )
-        if spec.min_hold > spec.max_hold:
-            raise ValueError(f"min_hold ({spec.min_hold:g} s) is longer than max_hold ({spec.max_hold:g} s)")
-        return spec
+        least = 0.0 if (given := get("min_hold")) is None else seconds("min_hold", given, shortest=0)
+        most = NEVER if (given := get("max_hold")) is None else seconds("max_hold", given)
+        if least > most:
+            raise ValueError(f"min_hold ({least:g} s) is longer than max_hold ({most:g} s)")
+        ttl = min(self.ask.ttl if ttl is None else seconds("ttl", ttl), most)
+        ask = Ask(self.ask.share, ttl, None if grace is None else grace_period(grace), not renew)
+        wait = None if wait is None else waiting_time("wait", wait)
+        return Spec(self.kind, ask, self.reentrant, wait, least, most, most if renew else ttl, on_lost)
 
 
 def refuse_unknown(options: Iterable[str]) -> None:
@@ -106,8 +87,6 @@ def seconds(option: str, value: object, shortest: float = SHORTEST) -> float:
 
 
 def waiting_time(option: str, value: object) -> float:
-    if value is None:
-        return NEVER
     number = _number(option, value)
     if number == -1 or number > LONGEST:
         return NEVER
@@ -116,7 +95,7 @@ def waiting_time(option: str, value: object) -> float:
     return number
 
 
-def wait_for(spec: Spec, blocking: bool, timeout: object) -> float:
+def wait_for(spec: Spec, blocking: bool, timeout: object) -> float | None:
     """The wait that the arguments of `acquire` ask for."""
     if blocking is True:
         return spec.wait if timeout is None else waiting_time("timeout", timeout)
@@ -141,6 +120,17 @@ def grace_period(value: object) -> float:
         if value is None:
             raise ValueError(f"REDLATCH_GRACE must be a duration such as 10, 1.5s or 500ms, not {text!r}")
     return 0.0 if _number(option, value) == 0 else seconds(option, value)
+
+
+def durability(value: object) -> bool:
+    """None reads REDLATCH_DURABLE."""
+    if value is None:
+        text = os.environ.get("REDLATCH_DURABLE", "")
+        if (value := SWITCH.get(text.strip().lower())) is None:
+            raise ValueError(f"REDLATCH_DURABLE must be 1, true, yes or on, or 0, false, no or off, not {text!r}")
+    if type(value) is not bool:
+        raise TypeError(f"durable must be True or False, not {value!r}")
+    return value
 
 
 def whole(option: str, value: object, least: int = 1, most: int = MAX_COUNT) -> int:

@@ -1,30 +1,32 @@
-"""The decorator, leader election and compute-once.
+"""The decorator and leader election.
 
-These run users' code, so unlike the rest of the core they are not driven by a reactor. asyncio awaits
+Recipes run users' code, so unlike the rest of the core they are not driven by a reactor. asyncio awaits
 them. The blocking face gives them a Face whose coroutines block, and so never suspend.
 """
 
-import json
 from collections.abc import Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
-from .._runtime.clock import now
+from .._runtime import clock
+from .._runtime.clock import NEVER
 from .._runtime.logs import log
 from .._runtime.signal import Signal, Steps
 from ..errors import LockBusy, LockError, LockLost, LockRecovering
+from .claim import LEADER_STOPPED, WAITING
 from .engine import Engine
-from .hold import LEADER_STOPPED, Hold
-from .holding import while_held
+from .hold import TAKEN, Hold
 from .options import Spec
 
 T = TypeVar("T")
 
-MAX_RESULT = 16 * 1024 * 1024
-
 _guarding: ContextVar[Any] = ContextVar("redlatch_lease", default=None)
+
+
+class Leased(Protocol):
+    _hold: Hold
 
 
 class Face(Protocol):
@@ -32,12 +34,12 @@ class Face(Protocol):
     def closings(self) -> int:
         """How often the client has been closed."""
 
-    async def holding(self, name: str, spec: Spec, body: Callable[[Any], Awaitable[T]]) -> T:
+    async def holding(self, name: str, spec: Spec, body: Callable[[Leased], Awaitable[T]]) -> T:
         """Await `body(lease)` in the face's `with` statement."""
 
     async def call(self, function: Callable[..., Any], /, *args: Any) -> Any: ...
 
-    async def run(self, steps: Callable[[Engine], Steps[Any]]) -> Any: ...
+    async def run(self, steps: Callable[[Engine], Steps[T]]) -> T: ...
 
 
 def guarding_lease() -> Any:
@@ -48,7 +50,7 @@ def guarding_lease() -> Any:
 
 
 async def _sleep(seconds: float, engine: Engine) -> None:
-    await Signal(now() + seconds)
+    await Signal(clock.now() + seconds)
 
 
 async def guarded(face: Face, name: str, spec: Spec, skip: bool, call: Callable[[], Any]) -> Any:
@@ -79,7 +81,7 @@ async def guarded(face: Face, name: str, spec: Spec, skip: bool, call: Callable[
 class Candidacy:
     def __init__(self, name: str, spec: Spec) -> None:
         self.name = name
-        self.spec = replace(spec, kind="leader", outlasts_outages=True)
+        self.spec = replace(spec, kind="leader", wait=NEVER)
         self.stopped = False
 
     async def run(self, face: Face, work: Callable[[Any], Any]) -> Any:
@@ -89,15 +91,15 @@ class Candidacy:
         def stopped() -> bool:
             return self.stopped or face.closings != closings
 
-        async def lead(lease: Any) -> list[Any]:
+        async def lead(lease: Leased) -> list[Any]:
             """The result, if the work finished. Work that returns because it saw `valid` be false has not."""
-            hold: Hold = lease._hold
+            hold = lease._hold
             hold.doubters = set()
             terms.append(hold)
             if stopped():
                 return []
             result = await face.call(work, lease)
-            return [] if hold.doubters or hold.released else [result]
+            return [] if hold.doubters or hold.phase is not TAKEN else [result]
 
         while not stopped():
             terms.clear()
@@ -112,38 +114,7 @@ class Candidacy:
 
 
 async def end_stopped_leaders(engine: Engine) -> None:
-    claims = [claim for claim in engine.watchdog.claims() if claim.spec.stopped and claim.spec.stopped()]
-    engine.abort([claim for claim in claims if not claim.token], LEADER_STOPPED)
+    claims = [claim for claim in engine.registry.claims() if claim.spec.stopped and claim.spec.stopped()]
+    engine.registry.abort([claim for claim in claims if claim.state in WAITING], LEADER_STOPPED)
     for claim in claims:
-        if claim.valid_until:
-            claim.lose(LEADER_STOPPED)
-
-
-async def once(face: Face, name: str, compute: Callable[[], Any], keep: float, spec: Spec) -> Any:
-    async def fetch(engine: Engine) -> bytes | None:
-        engine.require("once")
-        await engine.open()
-        return await engine.store.fetch(name)
-
-    async def publish(engine: Engine, hold: Hold, result: bytes) -> None:
-        await while_held(hold, lambda: engine.store.publish(hold.claims[0], result, keep))
-
-    async def fetch_or_compute(lease: Any) -> bytes:
-        stored: bytes | None = await face.run(fetch)
-        if stored is None:
-            stored = _encode(await face.call(compute))
-            await face.run(lambda engine: publish(engine, lease._hold, stored))
-        return stored
-
-    stored = await face.run(fetch) or await face.holding(name, spec, fetch_or_compute)
-    return stored[1:] if stored.startswith(b"b") else json.loads(stored[1:])
-
-
-def _encode(result: object) -> bytes:
-    try:
-        stored = b"b" + result if isinstance(result, bytes) else b"j" + json.dumps(result).encode()
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"once() stores only bytes or what JSON can hold: {error}") from None
-    if (size := len(stored) - 1) > MAX_RESULT:
-        raise ValueError(f"once() stores at most {MAX_RESULT // 2**20} MiB, and this result has {size:,} bytes")
-    return stored
+        claim.lose(LEADER_STOPPED)

@@ -1,4 +1,7 @@
-"""The clock that validity is measured on."""
+"""The clock that validity is measured on.
+
+The core, the reactors, renewal and the memory store call `clock.now()` through the module, so a test can replace it.
+"""
 
 import math
 import time

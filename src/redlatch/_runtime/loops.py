@@ -4,6 +4,8 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import weakref
+from collections import deque
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
@@ -11,11 +13,12 @@ from functools import partial
 from typing import Any, TypeVar, cast
 
 from ..errors import LockError
-from .clock import NEVER, now
+from . import clock
+from .clock import NEVER
 from .eagerness import Eagerness
 from .logs import log
 from .reactor import Reactor, Stream, shielded
-from .signal import Steps
+from .signal import Steps, ignore
 from .socket_thread import SocketThread
 
 T = TypeVar("T")
@@ -24,28 +27,59 @@ OTHER_LOOPS_PATIENCE = 1.0
 STOPPED = "this lease belongs to an event loop that is stopped but not closed"
 
 
+# Most waits end sooner than this, and so need no timer of their own.
+TIMER_DELAY = 0.1
+
+# Stands for a loop that the program dropped.
+_COLLECTED = asyncio.BaseEventLoop()
+_COLLECTED.close()
+
+
 class LoopReactor(Reactor):
+    """It holds its loop weakly, since a program may drop one without closing it."""
+
     def __init__(self) -> None:
         super().__init__()
-        self.loop = asyncio.get_running_loop()
-        self._sockets: asyncio.AbstractEventLoop | SocketThread = self.loop
+        self.on_loop_collected: Callable[[], object] = ignore
+        self.loop_ref = weakref.ref(asyncio.get_running_loop(), self._loop_collected)
+        self._socket_thread: SocketThread | None = None
         self._moving = threading.Lock()
         self._streams: set[Stream] = set()
-        self._timer: asyncio.TimerHandle | None = None
+        self._armed_for = NEVER
+        self._untimed: dict[asyncio.Future[None], float] = {}
+        self._sets_timers = False
         self._callbacks: set[asyncio.Task[None]] = set()
         self._woken: set[asyncio.Future[None]] = set()
         self._eagerness = Eagerness()
-        self._arrivals: list[Callable[[], object]] = []
+        self._arrivals: deque[Callable[[], object]] = deque()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        return self.loop_ref() or _COLLECTED
+
+    @property
+    def _sockets(self) -> asyncio.AbstractEventLoop | SocketThread:
+        return self._socket_thread or self.loop
+
+    def _loop_collected(self, reference: object) -> None:
+        if self._moving.acquire(blocking=False):
+            try:
+                if reference is self.loop_ref:
+                    self.on_loop_collected()
+            finally:
+                self._moving.release()
 
     def move_to(self, loop: asyncio.AbstractEventLoop) -> bool:
-        """Carry on in a running loop, if the last one has been closed."""
+        """Carry on in a running loop, if the last one has been closed or dropped."""
+        if not self.loop.is_closed():
+            return False
         with self._moving:
             if not self.loop.is_closed():
                 return False
-            self.loop = loop
-        if isinstance(self._sockets, SocketThread):
-            self._sockets.stop()
-        self._sockets = loop
+            self.loop_ref = weakref.ref(loop, self._loop_collected)
+        if self._socket_thread is not None:
+            self._socket_thread.stop()
+        self._socket_thread, self._armed_for = None, NEVER
         self._woken.clear()
         for stream in list(self._streams):
             self.watch(stream)
@@ -56,24 +90,46 @@ class LoopReactor(Reactor):
 
     async def run(self, steps: Steps[T]) -> T:
         """Drive a coroutine to its end in the caller's task. Cancelling closes it where it waits."""
+        loop = self.loop_ref() or _COLLECTED
         try:
             while True:
                 signal = steps.send(None)
-                future = self.loop.create_future()
-                signal.waker = wake = partial(self._wake, future)
-                timer = None if signal.deadline == NEVER else self.loop.call_later(signal.deadline - now(), wake)
+                future = loop.create_future()
+                signal.waker = partial(self._wake, future)
+                if signal.deadline != NEVER:
+                    self._wake_by(future, signal.deadline)
                 try:
                     await future
                 finally:
                     self._woken.discard(future)
-                    if timer is not None:
-                        timer.cancel()
+                    if self._untimed:
+                        self._untimed.pop(future, None)
         except StopIteration as stop:
             result: T = stop.value
             return result
         except BaseException:
             steps.close()
             raise
+
+    def _wake_by(self, future: asyncio.Future[None], deadline: float) -> None:
+        moment = clock.now()
+        if deadline < moment + TIMER_DELAY:
+            self._set_timer(future, deadline)
+            return
+        self._untimed[future] = deadline
+        if not self._sets_timers:
+            self.call_at(moment + TIMER_DELAY, self._set_timers)
+            self._sets_timers = True
+
+    def _set_timers(self) -> None:
+        untimed, self._untimed, self._sets_timers = self._untimed, {}, False
+        for future, deadline in untimed.items():
+            if future.get_loop() is self.loop:
+                self._set_timer(future, deadline)
+
+    def _set_timer(self, future: asyncio.Future[None], deadline: float) -> None:
+        timer = self.loop.call_later(deadline - clock.now(), self._wake, future)
+        future.add_done_callback(lambda _: timer.cancel())
 
     async def run_from_another_loop(self, steps: Steps[T], deferrable: bool) -> T:
         """Have this reactor's loop drive a coroutine. If that loop closes meanwhile, the caller's takes over.
@@ -87,11 +143,11 @@ class LoopReactor(Reactor):
         self.post(partial(self._drive, steps, outcome))
         if not self.loop.is_running() and deferrable:
             return cast(T, None)
-        answer, limit = asyncio.wrap_future(outcome), now() + OTHER_LOOPS_PATIENCE
+        answer, limit = asyncio.wrap_future(outcome), clock.now() + OTHER_LOOPS_PATIENCE
         while not answer.done():
             await asyncio.wait([answer], timeout=0.01)
             self.move_to(asyncio.get_running_loop())
-            if now() > limit and not answer.done():
+            if clock.now() > limit and not answer.done():
                 if deferrable:
                     return cast(T, None)
                 if not self.loop.is_running():
@@ -117,34 +173,41 @@ class LoopReactor(Reactor):
             future.set_result(None)
 
     def _arm(self, when: float) -> None:
-        if self._timer is not None:
-            self._timer.cancel()
-        if when != NEVER and not self.loop.is_closed():
-            self._timer = self.loop.call_later(when - now(), self._on_timer, context=contextvars.Context())
+        # An earlier timer is never cancelled, for keeping its handle would keep the loop.
+        if when < self._armed_for and not self.loop.is_closed():
+            self.loop.call_later(when - clock.now(), self._on_timer, when, context=contextvars.Context())
+            self._armed_for = when
 
-    def _on_timer(self) -> None:
-        self._run_timers()
-        self._arm(self._next_timer())
+    def _on_timer(self, armed_for: float) -> None:
+        if armed_for == self._armed_for:
+            try:
+                self._run_timers()
+            finally:
+                self._armed_for = NEVER
+                self._arm(self._next_timer())
 
     def _deliver(self, done: Callable[[Any], object], result: object) -> None:
         self.post(partial(done, result))
 
     def post(self, callback: Callable[[], object]) -> None:
-        """Call back soon, from any thread."""
         self._arrivals.append(callback)
         with suppress(RuntimeError):  # the loop is closed, and the next one takes the arrival
             self.loop.call_soon_threadsafe(self._take_arrivals, context=contextvars.Context())
 
+    def soon(self, callback: Callable[[], object]) -> None:
+        self._arrivals.append(callback)
+        self.loop.call_soon(self._take_arrivals)
+
     def _take_arrivals(self) -> None:
         while self._arrivals:
-            self._arrivals.pop(0)()
+            self._arrivals.popleft()()
 
     def watch(self, stream: Stream) -> None:
         self._streams.add(stream)
         try:
             self._sockets.add_reader(stream.sock.fileno(), self._read, stream)
         except NotImplementedError:
-            self._sockets = SocketThread(self.loop)
+            self._socket_thread = SocketThread(self.loop)
             self.watch(stream)
         except OSError as error:
             stream.close(str(error))
@@ -154,16 +217,19 @@ class LoopReactor(Reactor):
         if not self.loop.is_closed():
             self._sockets.remove_reader(stream.sock.fileno())
             self._sockets.remove_writer(stream.sock.fileno())
+        elif self._socket_thread is not None:
+            self._socket_thread.stop()
         stream.dispose()
 
     def flush(self, stream: Stream, at_once: bool = False) -> None:
+        loop = self.loop_ref() or _COLLECTED
         # A lone request goes at once. While other callers are about to run, it waits for theirs.
         if at_once or not (self._woken or stream.expecting):
             self._write(stream)
-            if not at_once and self._eagerness.asked() and not self.loop.is_closed():
-                self.loop.call_soon(self._keep_awake, stream)
-        elif not self.loop.is_closed():
-            self.loop.call_soon(self._write, stream)
+            if not at_once and self._eagerness.asked() and not loop.is_closed():
+                loop.call_soon(self._keep_awake, stream)
+        elif not loop.is_closed():
+            loop.call_soon(self._write, stream)
 
     def _keep_awake(self, stream: Stream) -> None:
         # A loop with a callback ready polls its sockets without sleeping, and other tasks run as ever.
@@ -202,7 +268,7 @@ class LoopReactor(Reactor):
             task.add_done_callback(self._callbacks.discard)
 
     def notify(self, callback: Callable[..., object], argument: object) -> None:
-        self.loop.call_soon(self.report, callback, argument)
+        self.post(partial(self.report, callback, argument))
 
     def resolve(self, coroutine: Coroutine[Any, Any, Any], timeout: float) -> Any:
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(timeout)

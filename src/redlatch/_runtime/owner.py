@@ -11,6 +11,7 @@ import sys
 import threading
 import weakref
 from contextvars import ContextVar
+from typing import Any
 
 
 class ThreadOwner:
@@ -33,7 +34,8 @@ _per_thread = _PerThread()
 def current_owner() -> object:
     loop = asyncio._get_running_loop()
     if loop is not None and (task := asyncio.current_task(loop)) is not None:
-        return task
+        # Weakly, or a lease would keep a finished task and its event loop alive. A task has one such reference.
+        return weakref.ref(task)
     if (greenlet := sys.modules.get("greenlet")) is not None:
         current = greenlet.getcurrent()
         if current.parent is not None:
@@ -41,8 +43,13 @@ def current_owner() -> object:
     return _per_thread.owner
 
 
-def is_task(owner: object) -> bool:
-    return isinstance(owner, asyncio.Task)
+def task_of(owner: object) -> asyncio.Task[Any] | None:
+    task: asyncio.Task[Any] | None = owner() if isinstance(owner, weakref.ref) else None
+    return task
+
+
+def is_finished_task(owner: object) -> bool:
+    return isinstance(owner, weakref.ref) and ((task := owner()) is None or task.done())
 
 
 def outlives_exit(owner: object) -> bool:

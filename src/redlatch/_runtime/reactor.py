@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Sized
 from typing import Any, Protocol
 
-from .clock import NEVER, now
+from . import clock
+from .clock import NEVER
 from .logs import log
 from .spawning import spawn
 
@@ -50,7 +51,7 @@ class Reactor(ABC):
         return self._timers[0][0] if self._timers else NEVER
 
     def _run_timers(self) -> None:
-        moment = now()
+        moment = clock.now()
         while self._next_timer() <= moment:
             shielded(heapq.heappop(self._timers)[2])
 
@@ -66,6 +67,14 @@ class Reactor(ABC):
     @abstractmethod
     def _deliver(self, done: Callable[[Any], object], result: object) -> None:
         """Call back from another thread."""
+
+    @abstractmethod
+    def post(self, callback: Callable[[], object]) -> None:
+        """Call back soon. Any thread may ask for this, whatever it holds: it never blocks."""
+
+    @abstractmethod
+    def soon(self, callback: Callable[[], object]) -> None:
+        """From inside a step: call back at once, or under asyncio when other tasks have had their turn."""
 
     @abstractmethod
     def watch(self, stream: Stream) -> None: ...

@@ -4,14 +4,20 @@ A coroutine yields a Signal to whatever drives it: a reactor on behalf of a call
 background. So the same code serves threads and asyncio, and is atomic between two awaits in both.
 """
 
+import copy
+import types
 from collections.abc import Callable, Coroutine, Generator
 from typing import Any, TypeVar
 
-from ..errors import LockError
+from ..errors import LockError, LockUnavailable
+from . import clock
 from .clock import NEVER
 
 T = TypeVar("T")
 Steps = Coroutine["Signal", None, T]
+
+# To be woken later than this shows that the process was paused or its event loop blocked.
+LATE = 0.05
 
 
 class Signal:
@@ -39,6 +45,65 @@ class Signal:
         if not self.done:
             yield self
         return self.value
+
+
+class Turns:
+    """Callers who wait while one of them makes an attempt."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Signal] = []
+        self._attempting = False
+
+    def wait(self) -> Signal:
+        self._waiting.append(turn := Signal())
+        return turn
+
+    def wake(self, error: LockError | None = None) -> None:
+        waiting, self._waiting = self._waiting, []
+        for turn in waiting:
+            turn.set(error)
+
+    async def share(self, attempt: Callable[[], Steps[None]]) -> None:
+        """Make the attempt, or wait for the one that is under way and share its error. That one may be cancelled."""
+        if self._attempting:
+            if (shared := await self.wait()) is not None:
+                raise copy.copy(shared)
+            return
+        failure = None
+        try:
+            self._attempting = True
+            await attempt()
+        except LockError as error:
+            failure = copy.copy(error)
+            raise
+        finally:
+            self._attempting = False
+            self.wake(failure)
+
+
+@types.coroutine
+def within(deadline: float, overrun: float, steps: Steps[T]) -> Generator[Signal, None, T]:
+    """Await steps, but raise LockUnavailable if they still wait `overrun` after the deadline, our own pauses aside."""
+    limit = deadline + overrun
+    try:
+        while True:
+            signal = steps.send(None)
+            wanted = signal.deadline
+            while True:
+                signal.deadline = due = wanted if wanted < limit else limit
+                yield signal
+                moment = clock.now()
+                if moment > due + LATE:
+                    limit = max(limit, moment + overrun)
+                if signal.done or wanted <= max(due, moment):
+                    break
+                if moment >= limit:
+                    raise LockUnavailable("the wait ran out while the store gave no answer")
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    finally:
+        steps.close()
 
 
 def start(steps: Steps[T], done: Callable[[T | LockError], object]) -> None:

@@ -21,7 +21,7 @@ class SocketThread:
     """The thread runs while there is a socket to read. A callback may be called when its socket is not ready."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+        self._loop = weakref.proxy(loop)
         self._readers: dict[int, Watch] = {}
         self._writers: dict[int, Watch] = {}
         self._bell: socket.socket | None = None
@@ -74,7 +74,7 @@ class SocketThread:
 
     def _hand_to_loop(self, ready: Ready) -> None:
         self._loops_turn = True
-        with suppress(RuntimeError):  # the loop is closed
+        with suppress(RuntimeError, ReferenceError):  # the loop is closed or gone
             self._loop.call_soon_threadsafe(self._call_back, ready)
 
     def _call_back(self, ready: Ready) -> None:

@@ -8,7 +8,8 @@ from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from ..errors import LockError
-from .clock import NEVER, now
+from . import clock
+from .clock import NEVER
 from .lane import Lane
 from .reactor import Reactor, Stream, shielded
 from .signal import Steps
@@ -36,6 +37,7 @@ class ThreadReactor(Reactor):
         self._reports: list[Callback] = []
         self._notices: deque[Callback] = deque()
         self._notifiers = 0
+        self._posted: deque[Callable[[], object]] = deque()
 
     def run(self, steps: Steps[T], deferrable: bool = False) -> T:
         """Drive a coroutine to its end on the caller's thread.
@@ -64,8 +66,8 @@ class ThreadReactor(Reactor):
                 if self._has_thread:
                     lane.wait(signal, signal.deadline)
                 else:
-                    while not signal.done and now() < signal.deadline:
-                        lane.wait(signal, min(signal.deadline, now() + LAST_LOOK))
+                    while not signal.done and clock.now() < signal.deadline:
+                        lane.wait(signal, min(signal.deadline, clock.now() + LAST_LOOK))
                         self._keep_time()
         except StopIteration as stop:
             result: T = stop.value
@@ -79,7 +81,7 @@ class ThreadReactor(Reactor):
                 self._replies.attend()
             if not self._has_thread:  # starting it may have been interrupted
                 with self._mutex:
-                    self._arm(now())
+                    self._arm(clock.now())
             for callback, argument in reports:
                 shielded(callback, argument)
 
@@ -95,6 +97,8 @@ class ThreadReactor(Reactor):
         # Reading first means that no reply which came during a pause is taken for silence.
         self._attend()
         with self._mutex:
+            while self._posted:
+                shielded(self._posted.popleft())
             self._run_timers()
         self._attend()
 
@@ -108,7 +112,7 @@ class ThreadReactor(Reactor):
         while True:
             shielded(self._keep_time)
             with self._mutex:
-                sleep = self._next_timer() - now()
+                sleep = self._next_timer() - clock.now()
                 if sleep == NEVER:
                     self._has_thread = False
                     return
@@ -129,6 +133,14 @@ class ThreadReactor(Reactor):
         with self._mutex:
             done(result)
         self._wake_thread()
+
+    def post(self, callback: Callable[[], object]) -> None:
+        # There is a timer thread for as long as a client holds or awaits anything.
+        self._posted.append(callback)
+        self._wake_thread()
+
+    def soon(self, callback: Callable[[], object]) -> None:
+        callback()
 
     def _lane(self, stream: Stream) -> Lane:
         return self._pushes if stream.pushed else self._replies

@@ -1,11 +1,15 @@
 """The options that the commands share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 
+from .._api.wiring import urls_from_environment
 from .._core.options import read_duration
+from .._stores import memory_name
+from ..errors import LockUnavailable
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,10 +26,17 @@ class Duration(click.ParamType):  # type: ignore[type-arg,unused-ignore]
 DURATION = Duration()
 
 
-def url_option(text: str) -> Callable[[F], F]:
-    return click.option(
-        "--url", "target", multiple=True, metavar="URL", callback=lambda _, __, urls: " ".join(urls) or None, help=text
-    )
+def url_option(text: str, reads_environment: bool = False) -> Callable[[F], F]:
+    def target(ctx: click.Context, param: click.Parameter, urls: tuple[str, ...]) -> str | None:
+        given = named = " ".join(urls) or None
+        if given is None and reads_environment:
+            with suppress(LockUnavailable):
+                named = urls_from_environment()[1]
+        if memory_name(named) is not None:
+            raise click.UsageError("memory:// exists only inside one process, so no command can share it: name a Redis")
+        return given
+
+    return click.option("--url", "target", multiple=True, metavar="URL", callback=target, help=text)
 
 
 prefix_option = click.option("--prefix", help="The start of every key and channel.  [default: lock:]")
@@ -48,6 +59,7 @@ def deployment_options(command: F) -> F:
         "All users of a name need the same.  [default: REDLATCH_GRACE, or 10s]",
     )(command)
     with_url: Callable[[F], F] = url_option(
-        "Where Redis is; repeat it for Redlock. The default, REDLATCH_URL or REDIS_URL, keeps passwords out of ps."
+        "Where Redis is; repeat it for Redlock. The default, REDLATCH_URL or REDIS_URL, keeps passwords out of ps.",
+        reads_environment=True,
     )
     return with_url(prefix_option(command))

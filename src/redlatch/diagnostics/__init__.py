@@ -5,7 +5,7 @@ from datetime import timedelta
 from .. import Client, LockError, connect
 from .._api.wiring import urls_from_environment
 from .._core.options import grace_period
-from .._stores.redis.choice import choose_prefix
+from .._stores import default_prefix
 from .checks import examine, grants, per_node
 from .deployment import Deployment, survey
 from .findings import PROMISES, Finding, Report
@@ -22,7 +22,7 @@ def diagnose(
     """
     target = urls_from_environment()[1] if target is None else target
     with connect(target, prefix=prefix, grace=grace, replicas=replicas) as locks:
-        deployment = survey(target, choose_prefix(prefix, None))
+        deployment = survey(target, default_prefix(prefix, None))
         findings = list(examine(deployment, grace_period(grace), replicas))
         if all(finding.level != "failure" for finding in findings):
             findings += _ask_the_store(locks, deployment)

@@ -1,20 +1,55 @@
 """One request's votes on the nodes of a quorum."""
 
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING
+from functools import partial
+from typing import Protocol
 
 from ..._runtime.clock import NEVER, now
+from ..._runtime.reactor import Reactor
+from .node import NodeStore
 from .store import Request
 from .transport.call import Failure
-
-if TYPE_CHECKING:
-    from .quorum import Member, Quorum
 
 SHORTEST_PAUSE = 0.005
 DECIDING_VOTES = 0.5  # how much longer we wait for nodes that could still make a majority
 TRIES_AFTER_SPLIT = 4
+
+
+@dataclass(eq=False)
+class Member:
+    store: NodeStore
+    failure: Failure | None  # None while it is up
+    admitted: bool = False  # seen to be a server of its own, so that its vote may count
+    greet_at: float = 0.0
+
+
+class Nodes(Protocol):
+    """What a ballot needs of the quorum."""
+
+    members: list[Member]
+    majority: int
+    round_trip: float
+    reactor: Reactor
+    new_id: Callable[[], bytes]
+
+    def usable(self) -> list[Member]: ...
+    def no_majority(self, down: list[Failure], busy: list[str]) -> Failure: ...
+    def ask(self, requests: Sequence[Request]) -> None: ...
+    def send_renewals(self, votes: list["Vote"]) -> None: ...
+    def send_releases(self, votes: list["Vote"]) -> None: ...
+
+
+class Phase(Enum):
+    """Which votes are being counted."""
+
+    IDLE = auto()  # none, and there is no majority
+    ASKING = auto()
+    AGREEING = auto()  # a majority has granted, and is being brought to one token
+    WON = auto()  # none
+    RENEWING = auto()
 
 
 class Verdict(Enum):
@@ -32,7 +67,7 @@ class Vote(Request):
 
     __slots__ = ("ballot", "failure", "member", "opens", "retry_at", "sent", "verdict")
 
-    def __init__(self, ballot: "Ballot", member: "Member") -> None:
+    def __init__(self, ballot: "Ballot", member: Member) -> None:
         request = ballot.request
         super().__init__(request.name, request.share, request.term, request.beat, request.grace)
         self.id, self.ticket, self.under = request.id, request.ticket, request.under
@@ -89,29 +124,35 @@ class Ballot:
     """Each node queues and hands over on its own, and whoever has a majority holds the name."""
 
     __slots__ = (
-        "count",
         "most_yielded",
         "pause",
+        "phase",
         "quorum",
         "reported",
         "request",
+        "round",
         "splits",
-        "started",
+        "token",
         "votes",
-        "won",
         "yielding",
     )
 
-    def __init__(self, quorum: "Quorum", request: Request) -> None:
+    def __init__(self, quorum: Nodes, request: Request) -> None:
         self.quorum = quorum
         self.request = request
-        self.won = False
-        self.count: Callable[[], None] | None = None
-        self.splits = self.most_yielded = 0
-        self.pause = self.started = 0.0
+        self.phase = Phase.IDLE
+        self.token = self.round = self.splits = self.most_yielded = 0
+        self.pause: float | None = None  # before a minority is given back
         self.reported = self.yielding = False
         self.votes: list[Vote] = []
         self._fresh_votes()
+
+    @property
+    def won(self) -> bool:
+        return self.phase is not Phase.IDLE and self.phase is not Phase.ASKING
+
+    def _stop_counting(self) -> None:
+        self.phase = Phase.WON if self.won else Phase.IDLE
 
     def _fresh_votes(self) -> None:
         # A released id is never used again, for its release may still be on its way.
@@ -120,18 +161,19 @@ class Ballot:
 
     def withdraw(self) -> list[Vote]:
         """End the ballot, and give the votes that need a release."""
-        self.count = None
+        self._stop_counting()
         for vote in self.votes:
             vote.ballot, vote.keep_until = None, self.request.keep_until
         return [vote for vote in self.votes if vote.place is not None]
 
     def begin_asking(self) -> list[Vote]:
         self.yielding &= not self.won
-        self.count, self.won, self.reported, self.started = self._count_grants, False, False, now()
+        self.phase, self.reported = Phase.ASKING, False
+        self.round += 1
         return self._begin()
 
-    def begin_renewing(self, token: int, count: Callable[[], None] | None = None) -> list[Vote]:
-        self.count = count or self._count_renewals
+    def begin_renewing(self, token: int, phase: Phase = Phase.RENEWING) -> list[Vote]:
+        self.phase = phase
         for vote in self.votes:
             vote.token, vote.valid_until = token, self.request.valid_until
         return self._begin()
@@ -148,8 +190,12 @@ class Ballot:
         return called
 
     def recount(self) -> None:
-        if self.count is not None:
-            self.count()
+        if self.phase is Phase.ASKING:
+            self._count_grants()
+        elif self.phase is Phase.AGREEING:
+            self._count_agreements()
+        elif self.phase is Phase.RENEWING:
+            self._count_renewals()
 
     def _with(self, verdict: Verdict) -> list[Vote]:
         return [vote for vote in self.votes if vote.verdict is verdict]
@@ -172,34 +218,32 @@ class Ballot:
         elif granted and self.splits < TRIES_AFTER_SPLIT and not self._recovering():
             # Simultaneous tries may have split the nodes, leaving the name with nobody.
             self.splits += 1
-            self.count = None
+            self._stop_counting()
             self._release_and_retry_later()
         else:
             self._report_busy(refused)
 
     def _win(self, granted: list[Vote]) -> None:
-        self.won = True
-        token = max(vote.token for vote in granted)
-        agreed = [vote for vote in granted if vote.token == token]
+        self.phase = Phase.WON
+        self.token = max(vote.token for vote in granted)
+        agreed = [vote for vote in granted if vote.token == self.token]
         if len(agreed) >= self.quorum.majority:
-            self.count = None
-            self.request.granted(token, min(vote.sent for vote in agreed), NEVER)
-            return
+            self.request.granted(self.token, min(vote.sent for vote in agreed), NEVER)
+        else:
+            # A token is safe to use only once a majority's counters have reached it: one more round trip.
+            self.quorum.send_renewals(self.begin_renewing(self.token, Phase.AGREEING))
 
-        # A token is safe to use only once a majority's counters have reached it: one more round trip.
-        def count() -> None:
-            if (sent := self._confirmed_at()) is not None:
-                self.request.granted(token, sent, NEVER)
-            elif self._hopeless():
-                self._give_up()
-
-        self.quorum.send_renewals(self.begin_renewing(token, count))
+    def _count_agreements(self) -> None:
+        if (sent := self._confirmed_at()) is not None:
+            self.request.granted(self.token, sent, NEVER)
+        elif self._hopeless():
+            self._give_up()
 
     def _confirmed_at(self) -> float | None:
         confirmed = self._with(YES)
         if len(confirmed) < self.quorum.majority:
             return None
-        self.count = None
+        self._stop_counting()
         return min(vote.sent for vote in confirmed)
 
     def _hopeless(self) -> bool:
@@ -209,13 +253,13 @@ class Ballot:
         if (sent := self._confirmed_at()) is not None:
             self.request.confirmed(sent, NEVER)
         elif len(self._with(NO)) > len(self.votes) - self.quorum.majority:
-            self.count = None
+            self._stop_counting()
             self.request.revoked("a majority of the Redlock nodes no longer have it")
         elif not self._with(PENDING):
             self._give_up()
 
     def _give_up(self) -> None:
-        self.count = None
+        self._stop_counting()
         down = [vote.failure for vote in self._with(DOWN) if vote.failure]
         busy = [vote.member.store.label for vote in self._with(NO)]
         self.request.failed(self.quorum.no_majority(down, busy))
@@ -232,10 +276,10 @@ class Ballot:
         if len(granted) + len(refused) >= self.quorum.majority and not self.reported:
             self._report_busy(refused)
         if granted and any(not vote.opens for vote in refused) and not self.yielding:
-            if len(granted) > self.most_yielded or not self.pause:
+            if len(granted) > self.most_yielded or self.pause is None:
                 self.pause = self._few_round_trips()
             self.yielding = True
-            self._later(self.pause * random.uniform(1, 2), self._yield)
+            self._later(self.pause * random.uniform(1, 2), partial(self._yield, self.pause))
 
     def _few_round_trips(self) -> float:
         return SHORTEST_PAUSE + 2 * self.quorum.round_trip
@@ -251,23 +295,23 @@ class Ballot:
         self.quorum.reactor.call_at(now() + pause, act)
 
     def _wait_for_stragglers(self, extra: float) -> None:
-        started = self.started
+        this_round = self.round
 
         def write_off() -> None:
-            if self.started == started and len(self._with(YES)) + len(self._with(NO)) >= self.quorum.majority:
+            if self.round == this_round and len(self._with(YES)) + len(self._with(NO)) >= self.quorum.majority:
                 for vote in self._with(PENDING):
                     vote.verdict, vote.failure = DOWN, Failure(f"Redis at {vote.member.store.label} is slow")
                 self.recount()
 
         self._later(self._few_round_trips() + extra, write_off)
 
-    def _yield(self) -> None:
+    def _yield(self, pause: float) -> None:
         """Give a minority back and queue again with one ticket everywhere, so that all nodes agree who is first."""
         self.yielding, granted = False, len(self._with(YES))
-        if self.count is None or not granted:
+        if self.phase is not Phase.ASKING or not granted:
             return
         self.most_yielded = max(self.most_yielded, granted)
-        self.pause = min(2 * self.pause, self.request.beat / 1000)
+        self.pause = min(2 * pause, self.request.beat / 1000)
         self.request.ticket = min((vote.ticket for vote in self.votes if vote.ticket), default=0)
         old = self.withdraw()
         self._fresh_votes()

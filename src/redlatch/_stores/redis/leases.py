@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._runtime.clock import DRIFT_RATE, NEVER, now
 from ..._runtime.signal import gather, ignore
-from ...errors import LockLost
+from ..admission import clash, countdown_gone
 from .batch import Batch, Step
 from .eras import no_identity
 from .pushes import Pushes
@@ -14,7 +14,7 @@ from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
 from .shelves import DEAF, NO_ERA, Runner, Shelf
 from .store import GATE, Context, Released, Request
-from .transport.call import Failure, misuse
+from .transport.call import Failure
 
 BUSY, CLASH, GONE, AGAIN = range(4)
 NEVER_OPENS = -1
@@ -24,14 +24,6 @@ RENEWALS_PER_CALL = 250  # keeps a script to a few milliseconds
 NAMES_PER_CALL = 1000
 DEAF_POLL = 0.05
 RELEASE_RETRY = 0.1
-
-
-def clash(name: str, kind: bytes) -> Failure:
-    return misuse(f"{name!r} is in use as a {kind.decode()}; one name cannot be two kinds of lock at once")
-
-
-def countdown_gone(name: str) -> Failure:
-    return misuse(f"the countdown {name!r} is gone: it expired, was released, or Redis lost it", LockLost)
 
 
 def trait(request: Request, durable: bool) -> bytes:
@@ -141,7 +133,9 @@ class Leases:
                 self.ask((request,))
             else:
                 request.call = None
-                request.failed(clash(request.name, answer[1]) if answer[0] == CLASH else countdown_gone(request.name))
+                request.failed(
+                    clash(request.name, answer[1].decode()) if answer[0] == CLASH else countdown_gone(request.name)
+                )
         if call.repeated:
             shelf.prod()  # the lost reply may have carried pushes
 

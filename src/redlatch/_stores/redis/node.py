@@ -5,21 +5,22 @@ from dataclasses import replace
 from typing import Any
 
 from ...records import Status
+from ..admission import clash, countdown_differs, countdown_gone
 from .eras import Eras
 from .execution import Execution
 from .inspection import Inspection
 from .keys import Keys
-from .leases import NAMES_PER_CALL, Leases, clash, countdown_gone
+from .leases import NAMES_PER_CALL, Leases
 from .scripts import COUNTDOWN, FORCE
 from .shelves import Runner
-from .store import Context, CountdownAction, Released, Request, Store
-from .transport.call import Failure, checked, misuse
+from .store import Backend, Context, CountdownAction, Released, Request
+from .transport.call import Failure, checked
 from .transport.discovery import discover, presume
 from .transport.targets import Target
 from .transport.topology import Topology
 
 
-class NodeStore(Store):
+class NodeStore(Backend):
     def __init__(self, target: Target, context: Context, token_step: int = 1) -> None:
         self.label = target.label
         self.identity = b""
@@ -120,9 +121,9 @@ class NodeStore(Store):
             case [b"ok", left, run]:
                 return left, run
             case [b"clash", kind]:
-                return clash(name, kind)
+                return clash(name, kind.decode())
             case [b"differs", total]:
-                return misuse(f"the countdown {name!r} was started with a count of {total}, not {count}")
+                return countdown_differs(name, total, count)
             case Failure() as failure:
                 return failure
         return countdown_gone(name)

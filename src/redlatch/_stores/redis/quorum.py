@@ -2,16 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from ..._runtime.clock import NEVER, now
 from ..._runtime.signal import Signal, Steps, ignore, start
 from ...errors import LockError, LockUnavailable
 from ...records import Holder, Status, Waiter
-from .ballot import Ballot, Vote
+from .ballot import Ballot, Member, Vote
 from .node import NodeStore
-from .store import Context, Released, Request, Store
+from .store import Backend, Context, Released, Request
 from .transport.call import Failure, checked, misuse
 
 T = TypeVar("T")
@@ -25,20 +25,12 @@ REFUSALS = {
 }
 
 
-@dataclass(eq=False)
-class Member:
-    store: NodeStore
-    failure: Failure | None  # None while it is up
-    admitted: bool = False  # seen to be a server of its own, so that its vote may count
-    greet_at: float = 0.0
-
-
-class Quorum(Store):
+class Quorum(Backend):
     def __init__(self, stores: list[NodeStore], context: Context) -> None:
         self.members = [Member(store, Failure(f"Redis at {store.label} has not answered yet")) for store in stores]
         self.majority = len(stores) // 2 + 1
         self.reactor = context.reactor
-        self.new_id = context.ids.new
+        self.new_id: Callable[[], bytes] = context.ids.new
         self.round_trip = 0.0
         self._prepared = False
         self._duplicate: Failure | None = None
@@ -166,7 +158,7 @@ class Quorum(Store):
 
         def collect(outcome: T | LockError) -> None:
             if isinstance(outcome, LockError):
-                down.append(Failure(str(outcome)))
+                down.append(Failure.of(outcome))
             else:
                 answers.append(outcome)
             if len(answers) >= self.majority or len(down) > len(self.members) - self.majority:
@@ -230,7 +222,7 @@ class Quorum(Store):
         async def on(member: Member) -> None:
             if votes[member].place is None or not await member.store.publish(votes[member], result, keep):
                 refusals.append(member)
-                raise LockError(f"Redis at {member.store.label} does not have the lease")
+                raise LockUnavailable(f"Redis at {member.store.label} does not have the lease")
 
         try:
             return await self._fan_out(on, stragglers=0)

@@ -1,10 +1,12 @@
-"""All that the lock logic knows of Redis: requests, and a store that answers them."""
+"""What renewal needs of Redis: requests, and a backend that answers them. adapter.py makes a store of that."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
+from ..._port import CountdownAction as CountdownAction
+from ..._port import Released as Released
 from ..._runtime.reactor import Reactor
 from ...errors import LockError
 from ...records import Status
@@ -12,10 +14,6 @@ from .keys import Ids
 from .transport.call import Failure
 
 EXCLUSIVE, READ, PERMIT, GATE = b"x", b"s", b"p", b"g"
-
-# True: it was held or queued until now. False: it was already gone.
-Released = Callable[[bool | Failure], object]
-CountdownAction = Literal["peek", "join", "count"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +109,11 @@ class Request(ABC):
         """Something may have changed unseen: ask or renew now."""
 
 
-class Store(ABC):
-    """The plain methods never block or raise. The coroutines raise LockUnavailable."""
+class Backend(ABC):
+    """One deployment, Redlock, or another library's format. Each call is one attempt, but for a release.
+
+    The plain methods never block or raise. The coroutines raise LockUnavailable.
+    """
 
     @abstractmethod
     async def open(self) -> None:

@@ -15,7 +15,7 @@ __all__ = ["alocks", "locks"]
 
 ClientT = TypeVar("ClientT")
 
-KEYS = ("URL", "PREFIX", "TTL", "GRACE", "REPLICAS", "INTEROP")
+KEYS = ("URL", "PREFIX", "TTL", "GRACE", "REPLICAS", "INTEROP", "DURABLE")
 
 
 def _from_settings(connect: Callable[..., ClientT]) -> ClientT:

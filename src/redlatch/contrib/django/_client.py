@@ -24,8 +24,8 @@ DEFAULT_TTL = inspect.signature(redlatch.connect).parameters["ttl"].default
 REMEMBERED = 64
 
 
-def _waiting_time(wait: Duration | None) -> float:
-    return math.inf if wait is None or in_seconds(wait) == -1 else in_seconds(wait)
+def _waiting_time(wait: Duration | None) -> float | None:
+    return None if wait is None else math.inf if in_seconds(wait) == -1 else in_seconds(wait)
 
 
 class _Entering(threading.local):
@@ -79,7 +79,7 @@ class Lock(redlatch.Lock):
         wait = _waiting_time(request.options.get("wait") if timeout is None else timeout) if blocking else 0
         return self._fill(Lease(request), wait)
 
-    def _fill(self, lease: Lease, wait: float) -> Lease | None:
+    def _fill(self, lease: Lease, wait: float | None) -> Lease | None:
         try:
             if not take(lease, wait):
                 return None

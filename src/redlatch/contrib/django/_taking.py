@@ -22,17 +22,19 @@ class Plan:
     own_min_hold: float = math.inf  # when the next `min_hold` of this transaction that is in the way ends
 
 
-def take(lease: Lease, wait: float) -> bool:
+def take(lease: Lease, stated: float | None) -> bool:
     """False if someone else has the lock. After an exception, the caller must leave the lease."""
     request, transactions = lease.request, open_transactions()
+    wait = math.inf if stated is None else stated
     limited = bool(transactions) and wait == math.inf
     deadline = time.monotonic() + (LONGEST_WAIT if limited else wait)
     while True:
         plan = _plan_permits(request) if request.mode == "permit" else _plan_names(request)
         limit = min(deadline, plan.own_min_hold)
+        left = max(limit - time.monotonic(), 0)
         if request.mode != "permit" and plan.own_min_hold < math.inf:
-            time.sleep(max(limit - time.monotonic(), 0))
-        elif _carry_out(lease, plan, max(limit - time.monotonic(), 0)):
+            time.sleep(left)
+        elif _carry_out(lease, plan, None if stated is None and left == math.inf else left):
             for grant in lease.parts:
                 # Now and not only on leaving, since another thread may release it.
                 grant.keep_for(transactions)
@@ -101,7 +103,7 @@ def _plan_permits(request: Request) -> Plan:
     return plan
 
 
-def _carry_out(lease: Lease, plan: Plan, wait: float) -> bool:
+def _carry_out(lease: Lease, plan: Plan, wait: float | None) -> bool:
     request, lease.parts = lease.request, list(plan.lent)
     for grant in plan.lent:
         grant.lease.check()

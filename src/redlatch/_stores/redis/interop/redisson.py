@@ -13,7 +13,7 @@ from ..keys import Keys, origin
 from ..leases import NEVER_OPENS, trait, worst
 from ..replication import Replication
 from ..shelves import Runner, ScriptCall
-from ..store import Context, Released, Request, Store
+from ..store import Backend, Context, Released, Request
 from ..transport.call import Failure, checked
 from ..transport.discovery import discover, presume
 from ..transport.targets import Target
@@ -26,7 +26,7 @@ POLL = 0.05  # when no release would be heard
 NO_EXPIRY = -1
 
 
-class RedissonStore(Store):
+class RedissonStore(Backend):
     def __init__(self, target: Target, context: Context) -> None:
         self._target = target
         self._context = context

@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import hiredis
 
+from ...._port import Failure as Failure
+from ...._port import misuse as misuse
 from ...._runtime.clock import NEVER
-from ....errors import LockError, LockUnavailable
 from .endpoint import Endpoint
 
 # Bytes. On a slow network, a request or reply above this size can hold up those behind it.
@@ -24,30 +24,12 @@ def pack(words: tuple[bytes | str | int, ...]) -> bytes:
     return pack_bytes(tuple([b"%d" % word if isinstance(word, int) else word for word in words]))
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
-    """Why a call has no answer."""
-
-    message: str
-    code: str = ""  # the first word of an error reply, or one of those below
-    lasting: bool = False  # trying again will not help
-    reached: bool = True  # Redis may have run the command
-    kind: type[Exception] = LockUnavailable
-
-    def error(self) -> Exception:
-        return self.kind(self.message)
-
-
 BROKEN = "broken"
 HUNG_UP = "hung up"  # the server closed a new connection in place of its first reply
 SILENT = "silent"
 NOT_LISTENING = "not listening"  # its host refused the connection, so the server is not running
 MIGRATING = "TRYAGAIN"
 NEW_ERA = "NEWERA"
-
-
-def misuse(message: str, kind: type[Exception] = LockError) -> Failure:
-    return Failure(message, lasting=True, kind=kind)
 
 
 class Link(ABC):

@@ -1,0 +1,1 @@
+"""`memory://`: locks in this process's own memory."""
