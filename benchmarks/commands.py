@@ -46,6 +46,8 @@ def cli(arguments, **options):
 
 @dataclass(frozen=True)
 class Redisson:
+    NEEDS = ("java", "mvn")
+
     lock: str
     names: str
     threads: int

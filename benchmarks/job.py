@@ -18,11 +18,13 @@ class Job:
     processes: int = 1
     threads: int = 1
     tasks: int = 0  # any at all means the asyncio face
+    await_release: bool = True  # an option of redlatch alone
     size: int = 0  # names in a multi-lock, locks held, or leases already on the name
 
     hot: bool = False  # everyone wants one name
     inside: float = 0
     outside: float = 0
+    arrivals: int = 0  # buyers a second, over all processes
     outsider: bool = False  # one more process asks for that name now and then
     drain: bool = False  # time the emptying of the queue too
     names: int = 0  # go round this many names, each used once beforehand, instead of fresh ones

@@ -1,7 +1,6 @@
 """An adapter per library. Given a job, it returns `make`: `with make(name)` is one use of a new lock object."""
 
 import contextlib
-import socket
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -9,6 +8,8 @@ from urllib.parse import urlsplit
 
 import redis
 import redis.asyncio
+
+from . import delay
 
 TTL = 30
 PERMITS = 2000
@@ -59,7 +60,7 @@ def _redlatch(job):
 
     work = awaited if job.tasks else blocking
     return {
-        "lock": locks.lock,
+        "lock": locks.lock if job.await_release else partial(locks.lock, await_release=False),
         "rlock": locks.rlock,
         "read": lambda name: locks.rwlock(name).read,
         "write": lambda name: locks.rwlock(name).write,
@@ -159,13 +160,11 @@ def _mithril(job):
 
 
 def _pings(job):
-    url = urlsplit(job.urls[0])
-    link = socket.create_connection((url.hostname, url.port))
-    link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    link = delay.connect(urlsplit(job.urls[0]).port)
 
     class Ping:
         def __enter__(self, *_):
-            link.send(b"*1\r\n$4\r\nPING\r\n")
+            link.send(delay.PING)
             link.recv(64)
 
         __exit__ = __enter__

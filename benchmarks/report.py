@@ -15,6 +15,7 @@ from .libraries import PINGS
 COLUMNS = {
     "rate": ("Per second", 1, "{:,.0f}"),
     "time": ("Time", 1e3, "{:,.0f} ms"),
+    "served": ("Buyers served", 1, "{:.1%}"),
     "busy": ("Lock busy", 1, "{:.0%}"),
     "p99": ("p99 wait", 1e3, "{:,.1f} ms"),
     "worst": ("Worst wait", 1e3, "{:,.1f} ms"),
@@ -32,7 +33,7 @@ COLUMNS = {
 TEXT_COLUMNS = {"Row", "Work", "Target", "Entrant"}
 # Rows with these figures have too little in common with the others to share a table.
 APART = ("core", "chatter")
-CHARTED = ("hot", "hot-work")
+CHARTED = ("hot-4x16", "hot-processes")
 METHOD = (
     "Figures are medians of interleaved rounds. A ratio is the median, round by round, of the row's first entrant's "
     "figure over this one's. Two PINGs on one bare socket are the limit for one acquisition and release at a time."
@@ -56,6 +57,7 @@ def _figures(all_results):
         row = results.row
         for label in row.entrants:
             first, shown = label == results.subject, ("rate",) if label == PINGS else row.shows
+            shown = [metric for metric in shown if results.has(metric, label)]
             cells = [_cell(results, metric, label) if metric in shown else "" for metric in metrics]
             ratio = "" if first else _times(results.ratio(row.shows[0], label))
             lines.append([row.name * first, row.work * first, label, *cells, ratio])
@@ -66,7 +68,10 @@ def _targets(all_results):
     lines = []
     for results in all_results:
         row = results.row
-        rates = [_cell(results, "rate"), _cell(results, "rate", PINGS)] if PINGS in row.entrants else ["", ""]
+        rates = [
+            _cell(results, "rate", label) if "rate" in row.shows and label in row.entrants else ""
+            for label in (results.subject, PINGS)
+        ]
         for index, target in enumerate(row.targets):
             value, first = target.measure(results), index == 0
             verdict = [target.text, target.form.format(value), "yes" if target.least <= value <= target.most else "NO"]
@@ -89,9 +94,15 @@ class Report:
         print(f"Clients and servers share {machine}, over loopback. {', '.join(map(' '.join, versions))}.\n\n{METHOD}")
         if rig.quick:
             print("\nThis was a quick check at reduced sizes: its figures mean nothing.")
+        elif rig.skips_grace:
+            print("\nredlatch ran with grace=0, which is not its default.")
 
-    def group(self, title, all_results):
+    def group(self, title, all_results, round_trips):
         print(f"### {title}\n" if self._markdown else f"{title}\n")
+        delays = {getattr(entrant, "delay", 0) for results in all_results for entrant in results.row.entrants.values()}
+        for delay in sorted(delays - {0}):
+            direct, relayed = (f"{seconds * 1e3:.2f} ms" for seconds in round_trips[delay])
+            print(f"A PING took {relayed} through the relay that adds {delay * 1e3:g} ms, and {direct} without it.\n")
         self._table(*_targets(all_results))
         self._table(*_figures([results for results in all_results if results.row.shows[0] not in APART]))
         for metric in APART:

@@ -12,10 +12,11 @@ import time
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
-import redlatch
 from redlatch import testing
 
+from .delay import round_trips
 from .job import Failed
 from .libraries import LIBRARIES
 
@@ -36,26 +37,26 @@ class Rig(contextlib.ExitStack):
     def __init__(self, quick=False):
         super().__init__()
         self.quick = quick
+        self.skips_grace = False
         self.deployments = {}
         self.versions = {}
+        self.round_trips = {}  # by the delay asked for: the median without the relay, and with it
         self._workers = {}
         self._proxies = {}
 
     def start(self, topologies, skip_grace):
-        """Start the servers, and return once they grant to a client with the default grace."""
-        ready = 0
+        """Start the servers, and return once they grant. Clients have the default grace, unless it is skipped."""
+        self.skips_grace = skip_grace
+        self.enter_context(patch.dict(os.environ))
+        os.environ.pop("REDLATCH_GRACE", None)
+        if skip_grace:
+            os.environ["REDLATCH_GRACE"] = "0"
         for name in sorted(topologies):
             deployment = self.deployments[name] = self.enter_context(TOPOLOGIES[name]())
-            if skip_grace and name != "cluster":
-                # The first client decides when a new server opens. In a Cluster, that is slot by slot.
-                with redlatch.connect(deployment.target, grace=0) as locks, locks.lock("first"):
-                    pass
-            else:
-                ready = time.monotonic() + OLD_ENOUGH
         with deployment.servers[0].redis() as client:
             info = client.info("server")
         self.server = info.get("server_name", "redis").title(), info.get("valkey_version", info["redis_version"])
-        time.sleep(max(0, ready - time.monotonic()))
+        time.sleep(0 if skip_grace else OLD_ENOUGH)
 
     def scaled(self, size):
         return min(size, max(size // 100, 100)) if self.quick else size
@@ -106,10 +107,25 @@ class Rig(contextlib.ExitStack):
 
     def _delayed(self, deployment, delay):
         if (deployment, delay) not in self._proxies:
-            proxy = self._spawn("delay", delay, *(node.port for node in deployment.servers))
-            ports = proxy.stdout.readline().split()
+            ports = self._relay([node.port for node in deployment.servers], delay)
             self._proxies[deployment, delay] = [f"redis://127.0.0.1:{port}/0" for port in ports]
         return self._proxies[deployment, delay]
+
+    def _relay(self, ports, delay):
+        """Start a relay that adds `delay` in all, its own work and its timer's lateness included."""
+        relay = self._spawn("delay", *ports)
+        stand_ins = [int(port) for port in relay.stdout.readline().split()]
+
+        def holding(seconds):
+            print(seconds, file=relay.stdin, flush=True)
+            relay.stdout.readline()
+            return round_trips(stand_ins[0])
+
+        direct = round_trips(ports[0])
+        # By the lower quartiles, which other work on the machine disturbs least.
+        excess = holding(delay)[0] - direct[0] - delay
+        self.round_trips[delay] = direct[1], holding(max(delay - excess, delay / 2))[1]
+        return stand_ins
 
 
 def _stop(child):

@@ -31,6 +31,7 @@ class Row:
     rounds: int = 3
     seconds: float = 0.2
     fixed: bool = False  # a shorter round would miss the renewals that it is there to see
+    needs: tuple = ()  # programs that must be on PATH
     scene: Callable = contextlib.nullcontext  # of the Rig; lasts for all rounds
 
 
@@ -42,6 +43,9 @@ class Results:
 
     def median(self, metric, label=None):
         return median(figures[metric] for figures in self.rounds[label or self.subject])
+
+    def has(self, metric, label):
+        return metric in self.rounds[label][0]
 
     def paired(self, metric, label, combine):
         pairs = zip(self.rounds[self.subject], self.rounds[label], strict=True)

@@ -4,32 +4,16 @@ import operator
 from dataclasses import replace
 from functools import partial
 
+from . import hot
 from .commands import Redisson, cli, crowded, python
 from .job import Job
-from .libraries import PINGS
 from .rounds import Row, Target
+from .targets import MS, PRL, PY, at_most, beside, pings, times, under_ms
 
-PY, PRL, POTTERY, REDLOCK = "redis-py", "python-redis-lock", "pottery", "redlock-py"
+POTTERY, REDLOCK = "pottery", "redlock-py"
 PORTALOCKER, SEMAPHORE, MITHRIL = "portalocker", "py-redis-semaphore", "mithril-locks"
-MS = 0.001
 HOT = {"processes": 8, "hot": True}
 FACES = (("", "", 0), ("-async", ", asyncio", 1))
-
-
-def beside(*peers, **job):
-    return {library: Job(library, **job) for library in ("redlatch", *peers)}
-
-
-def pings(delay=0):
-    return {PINGS: Job(PINGS, delay=delay)}
-
-
-def times(factor, peer):
-    return Target(f"{factor}x {peer}", lambda results: results.ratio("rate", peer), least=factor)
-
-
-def at_most(text, metric, most, form):
-    return Target(text, lambda results: results.median(metric), form, most=most)
 
 
 def headline(name, work, entrants, *targets, shows=(), seconds=0.5, rounds=5):
@@ -49,29 +33,18 @@ def held(name, work, tasks):
     return Row(name, work, entrants, ("core", "memory", "threads", "lost"), targets, rounds=1, seconds=10, fixed=True)
 
 
-TWICE_THE_BEST = Target("2x the best peer", lambda results: min(results.peer_ratios("rate")), least=2)
-GETS_A_TURN = Target(
-    "another process waits under 250 ms", lambda results: results.median("outsider") / MS, "{:,.0f} ms", most=250
-)
-one_process = partial(headline, shows=("worst", "outsider"), seconds=1, rounds=3)
+def outsider(name, work, **job):
+    entrants = beside(PY, hot=True, outsider=True, delay=hot.NETWORK, **job)
+    targets = (under_ms("its worst wait", "outsider", 250),)
+    return Row(name, work, entrants, ("rate", "outsider"), targets, rounds=2, seconds=0.8)
+
 
 HEADLINE = [
     headline("thread", "One thread, fresh names", beside(PY, PRL, f"{PRL}, renewed", POTTERY), times(2, PY)),
     headline("threads", "32 threads, own names", beside(PY, PRL, threads=32), times(2, PY)),
     headline("task", "asyncio, one task", beside(PY, tasks=1), times(2, PY)),
-    headline("tasks", "asyncio, 200 tasks, own names", beside(PY, tasks=200), times(8, PY)),
     headline(
-        "hot",
-        "8 processes, one name",
-        beside(PY, PRL, **HOT),
-        TWICE_THE_BEST,
-        Target("worst wait 0.1x redis-py's", lambda results: results.ratio("worst", PY), "{:.3f}x", most=0.1),
-        shows=("p99", "worst"),
-        seconds=1.5,
-        rounds=3,
-    ),
-    headline(
-        "hot-work",
+        "turns",
         "8 processes, one name, 1 ms inside and 1 ms outside",
         beside(PY, PRL, inside=MS, outside=MS, **HOT),
         Target("lock busy 85% of the time", lambda results: results.median("busy"), "{:.1%}", least=0.85),
@@ -79,20 +52,6 @@ HEADLINE = [
         shows=("busy", "p99", "worst"),
         seconds=1.5,
         rounds=3,
-    ),
-    one_process(
-        "hot-tasks",
-        "200 tasks, one name",
-        beside(PY, tasks=200, hot=True, outsider=True),
-        TWICE_THE_BEST,
-        GETS_A_TURN,
-    ),
-    one_process(
-        "hot-threads",
-        "32 threads, one name",
-        beside(PY, PRL, threads=32, hot=True, outsider=True),
-        TWICE_THE_BEST,
-        GETS_A_TURN,
     ),
     headline("redlock", "Redlock, 5 nodes", beside(REDLOCK, POTTERY, topology="redlock"), times(2, REDLOCK)),
     headline(
@@ -168,20 +127,27 @@ LOADS = [
     ("tasks", "200 tasks, own names", (PY,), {"tasks": 200}),
     ("hot", "8 processes, one name", (PY, PRL), HOT),
 ]
-HOT_ROW = Row("hot", "8 processes, one name", beside(PRL, **HOT), seconds=1)
 IMPORT_REDIS = {"import redis": python("import redis")}
 program = partial(Row, shows=("time",), rounds=5)
-java = partial(Row, seconds=3)
+java = partial(Row, seconds=3, needs=Redisson.NEEDS)
 
 # By name: a title, and the rows.
 GROUPS = {
-    "headline": ("Beside the peers", HEADLINE),
-    "kinds": ("Each kind, uncontended", on_both_faces(KINDS)),
-    "topologies": ("Each topology, uncontended", on_both_faces(TOPOLOGIES)),
-    "delay": (
-        "With 1 ms added to each round trip",
-        [delayed(row) for row in [*on_both_faces([*KINDS, TOPOLOGIES[-1]]), HOT_ROW]],
+    "hot": ("A hot name, with 0.5 ms added to each round trip unless on loopback", hot.ROWS),
+    "outsider": (
+        "Another process asks for a hot name now and then, with 0.5 ms added to each round trip",
+        [
+            outsider("outsider-threads", "Beside 32 threads", threads=32),
+            outsider("outsider-tasks", "Beside 200 tasks", tasks=200),
+        ],
     ),
+    "delay": (
+        "Each kind, uncontended, with 1 ms added to each round trip",
+        [delayed(row) for row in on_both_faces([*KINDS, TOPOLOGIES[-1]])],
+    ),
+    "headline": ("Beside the peers, on loopback", HEADLINE),
+    "kinds": ("Each kind, uncontended, on loopback", on_both_faces(KINDS)),
+    "topologies": ("Each topology, uncontended, on loopback", on_both_faces(TOPOLOGIES)),
     "scale": (
         "Small beside large",
         [
@@ -243,11 +209,9 @@ GROUPS = {
                 targets=(times(1, "RLock"),),
             ),
             java(
-                "redisson-hot",
+                "redisson-fair",
                 "8 threads, one name",
-                beside(threads=8, hot=True)
-                | {"fair lock": Redisson("fair", "hot", 8), "RLock": Redisson("lock", "hot", 8)}
-                | pings(),
+                beside(threads=8, hot=True) | {"fair lock": Redisson("fair", "hot", 8)} | pings(),
                 targets=(times(2, "fair lock"),),
             ),
         ],

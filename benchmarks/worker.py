@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import json
 import multiprocessing
 import sys
@@ -106,7 +107,18 @@ def _play(job, seat):
 
 
 def _waits(tallies):
-    return sorted(entered - asked for tally in tallies for asked, entered, _ in tally["visits"])
+    waits = [entered - asked for tally in tallies for asked, entered, *_ in tally["visits"]]
+    return sorted(itertools.chain(waits, *(tally.get("unserved waits", ()) for tally in tallies)))
+
+
+def check(library, visits, counted):
+    """Fail unless holders took turns, and had rising tokens. The counter gives their order, across processes too."""
+    if counted != len(visits):
+        raise Failed(f"{library} did not exclude: {len(visits) - counted:,} of {len(visits):,} updates were lost")
+    tokens = [token for _, token in sorted(visit[3:] for visit in visits) if token is not None]
+    for earlier, later in itertools.pairwise(tokens):
+        if later <= earlier:
+            raise Failed(f"the tokens of {library} did not rise: {later} held after {earlier}")
 
 
 def measure(job):
@@ -125,15 +137,17 @@ def measure(job):
     if job.monitor:
         figures["requests"] = seen["sent"] / uses
     if job.hot:
-        if counted != uses:
-            raise Failed(f"{job.library} did not exclude: {uses - counted:,} of {uses:,} updates were lost")
+        check(job.library, [visit for tally in tallies for visit in tally["visits"]], counted)
         waits = _waits(crowd)
         figures |= {"waits": waits, "worst": waits[-1], "p99": waits[len(waits) * 99 // 100]}
     if job.hot and not job.drain:
         # Pollers sleep on past the end with the lock free, which must not count against them.
         end = start + job.seconds
-        held = [min(left, end) - entered for tally in crowd for _, entered, left in tally["visits"] if entered < end]
+        visits = (visit for tally in crowd for visit in tally["visits"])
+        held = [min(left, end) - entered for _, entered, left, *_ in visits if entered < end]
         figures |= {"rate": len(held) / job.seconds, "busy": sum(held) / job.seconds}
+    if job.arrivals:
+        figures["served"] = sum(tally["served"] for tally in crowd) / sum(tally["buyers"] for tally in crowd)
     if job.outsider:
         figures["outsider"] = _waits(tallies[-1:])[-1]
     return figures

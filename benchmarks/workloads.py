@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import os
+import random
 import resource
 import sys
 import threading
@@ -18,6 +19,8 @@ OUTSIDERS_PAUSE = 0.01
 COLD_NAMES = 2000
 BATCH = 200
 WARMING_RIVALS = 3
+# A buyer who is still not inside this long after the last arrival was not kept up with.
+CLOSING_TIME = 0.1
 
 
 class Counter:
@@ -33,19 +36,38 @@ class Counter:
         os.pwrite(self._descriptor, number.to_bytes(8), 0)
 
 
+# A visit is (asked, entered, left, the counter's number, the token). It is a plain tuple, because it is made while the
+# clock runs. Of the libraries here, only redlatch has tokens.
+
+
+def _blocking_visit(job, lock, counter, asked):
+    with lock as lease:
+        entered, number = now(), counter.read()
+        if job.inside:
+            time.sleep(job.inside)
+        counter.write(number + 1)
+        return asked, entered, now(), number, lease.token if job.library == "redlatch" else None
+
+
+async def _awaited_visit(job, lock, counter, asked):
+    async with lock as lease:
+        entered, number = now(), counter.read()
+        await asyncio.sleep(job.inside)
+        counter.write(number + 1)
+        return asked, entered, now(), number, lease.token if job.library == "redlatch" else None
+
+
 def _blocking_uses(job, make, counter, visits, end, names):
-    uses, hot, inside, outside = 0, job.hot, job.inside, job.outside
+    uses, hot, outside = 0, job.hot, job.outside
     for name in names:
         asked = now()
         if uses and asked >= end:
             break
-        with make(name):
-            if hot:
-                entered, number = now(), counter.read()
-                if inside:
-                    time.sleep(inside)
-                counter.write(number + 1)
-                visits.append((asked, entered, now()))
+        if hot:
+            visits.append(_blocking_visit(job, make(name), counter, asked))
+        else:
+            with make(name):
+                pass
         uses += 1
         if outside:
             time.sleep(outside)
@@ -53,17 +75,16 @@ def _blocking_uses(job, make, counter, visits, end, names):
 
 
 async def _awaited_uses(job, make, counter, visits, end, names):
-    uses, hot, inside, outside = 0, job.hot, job.inside, job.outside
+    uses, hot, outside = 0, job.hot, job.outside
     for name in names:
         asked = now()
         if uses and asked >= end:
             break
-        async with make(name):
-            if hot:
-                entered, number = now(), counter.read()
-                await asyncio.sleep(inside)
-                counter.write(number + 1)
-                visits.append((asked, entered, now()))
+        if hot:
+            visits.append(await _awaited_visit(job, make(name), counter, asked))
+        else:
+            async with make(name):
+                pass
         uses += 1
         if outside:
             await asyncio.sleep(outside)
@@ -107,6 +128,38 @@ def cycle(job, seat):
         tally = run(end, streams(users))
     loop.run(_together(lease.release() for lease in standing))
     return tally
+
+
+def arrive(job, seat):
+    """Buyers come at random times, however many are still waiting. Each waits from the time when it was due.
+
+    Like a web server, a process attends to at most `tasks` at once. The others' waits run on meanwhile.
+    """
+    make, loop, visits = LIBRARIES[job.library].adapter(job), asyncio.Runner(), []
+    chance, count = random.Random(seat.index), round(job.arrivals * job.seconds / job.processes)
+    offsets = sorted(chance.uniform(0, job.seconds) for _ in range(count))
+
+    async def attend(arrivals, closing):
+        while now() < closing and (due := next(arrivals, None)):
+            if due > now():
+                await asyncio.sleep(due - now())
+            visits.append(await _awaited_visit(job, make(job.tag), seat.counter, due))
+
+    own_names = [f"{job.tag}:{seat.index}:{index}" for index in range(job.tasks)]
+    loop.run(_together(_awaited_visit(job, make(name), seat.counter, 0) for name in own_names))
+    with seat.timed() as end:
+        arrivals, closing = iter([end - job.seconds + offset for offset in offsets]), end + CLOSING_TIME
+        loop.run(_together(attend(arrivals, closing) for _ in range(job.tasks)))
+        finished = now()
+    return {
+        "uses": len(visits),
+        "finished": finished,
+        "visits": visits,
+        "buyers": count,
+        "served": sum(entered < closing for _, entered, *_ in visits),
+        # They would have waited longer still.
+        "unserved waits": [finished - due for due in arrivals],
+    }
 
 
 async def take_many(locks, prefix, count):
@@ -175,4 +228,4 @@ def wait(job, seat):
     return {}
 
 
-WORKLOADS = {"cycle": cycle, "join": cycle, "hold": hold, "wait": wait}
+WORKLOADS = {"cycle": cycle, "join": cycle, "arrive": arrive, "hold": hold, "wait": wait}
