@@ -31,7 +31,7 @@ class Driver:
         self._records = [self._keys.own(0, key) for key in (b"state", b"index", b"canary")]
         # Two clients, for a push to the caller comes in the reply and a push to another is published.
         clients = Ids(PREFIX), Ids(PREFIX)
-        self._brand, self._clients = clients[0].brand, itertools.cycle(clients)
+        self._id_prefix, self._clients = clients[0].id_prefix, itertools.cycle(clients)
         self._pushes, self._pushed = client.pubsub(), []
         self._pushes.subscribe(*(self._records[0] + b":" + each.client for each in clients))
         self.seconds = int(time.time()) + 86_400
@@ -70,8 +70,8 @@ class Driver:
         return [position not in refused for position in range(len(requests))]
 
     def force(self, name, token):
-        found = self._run(scripts.FORCE, [name], self._brand, "find", token or "*")
-        self._run(scripts.FORCE, [name], self._brand, "remove", *found)
+        found = self._run(scripts.FORCE, [name], self._id_prefix, "find", token or "*")
+        self._run(scripts.FORCE, [name], self._id_prefix, "remove", *found)
         return len(found)
 
     def countdown(self, name, action, call_id, count, run, ttl, keep):
@@ -85,7 +85,7 @@ class Driver:
 
     def inspect(self, name):
         """The holders as {id: (token, seconds left)}, the waiters' ids in order, and what a countdown has left."""
-        reply = self._run(scripts.INSPECT, [name], self._brand, "name")
+        reply = self._run(scripts.INSPECT, [name], self._id_prefix, "name")
         rows = [reply[at : at + 8] for at in range(4, len(reply), 8)]
         holders = {row[0].decode(): (row[4], round(row[6] / 1000)) for row in rows if row[4]}
         return holders, [row[0].decode() for row in rows if not row[4]], None if reply[3] < 0 else reply[3]

@@ -1,11 +1,11 @@
-"""Steps on one shelf that go to Redis as one script call."""
+"""Steps on one keyspace that go to Redis as one script call."""
 
 from collections.abc import Callable
 from typing import Any
 
 from ..._runtime.clock import NEVER, now
+from .keyspaces import Keyspace, Runner, ScriptCall
 from .scripts import Script
-from .shelves import Runner, ScriptCall, Shelf
 from .store import Released, Request
 from .transport.call import Failure, pack_bytes
 
@@ -22,21 +22,21 @@ class Batch(ScriptCall):
         self,
         runner: Runner,
         script: Script,
-        shelf: Shelf,
+        keyspace: Keyspace,
         serial: int,
         steps: list[Step],
         done: Callable[[Any, Any], object],
     ) -> None:
         # The bases' fields are set here too, since every acquisition makes two of these.
         self.payload = b""
-        self.slot = shelf.slot
+        self.slot = keyspace.slot
         self.link = None
         self.detours = 0
         self.repeated = False
         self.vouched = NEVER
         self.runner = runner
         self.script = script
-        self.shelf = shelf
+        self.keyspace = keyspace
         self.done = done
         self.sent = now()
         self.serial = serial
@@ -51,14 +51,14 @@ class Batch(ScriptCall):
         return self.payload
 
     def pack(self) -> bytes:
-        shelf = self.shelf
+        keyspace = self.keyspace
         command = self.script.in_full if self.in_full else self.script.by_digest
-        caller = self.runner.caller(shelf, self.serial)
+        caller = self.runner.caller(keyspace, self.serial)
         if len(self.steps) == 1:
             _, key, text, _ = self.steps[0]
-            return pack_bytes((*command, b"4", *shelf.keys, key, caller, text))
+            return pack_bytes((*command, b"4", *keyspace.keys, key, caller, text))
         _, keys, texts, _ = zip(*self.steps, strict=True)
-        return pack_bytes((*command, b"%d" % (len(keys) + 3), *shelf.keys, *keys, caller, *texts))
+        return pack_bytes((*command, b"%d" % (len(keys) + 3), *keyspace.keys, *keys, caller, *texts))
 
     def fail(self, failure: Failure) -> None:
         self.open = False

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..._runtime.signal import Signal, ignore
+from .keyspaces import Keyspace, Runner
 from .scripts import NODE, Script
-from .shelves import Runner, Shelf
 from .transport.call import Command, Failure
 
 JUST_NOW = -1
@@ -53,23 +53,23 @@ class Dating:
         self._marker = Script(b"-- redlatch %b" % runner.keys.family)
         self._surveyed: tuple[int, list[NodeLook]] | None = None
 
-    async def marked(self, shelf: Shelf) -> bool:
-        reply = await self._topology.request(*self._marker.by_digest, 1, shelf.state, slot=shelf.slot)
+    async def marked(self, keyspace: Keyspace) -> bool:
+        reply = await self._topology.request(*self._marker.by_digest, 1, keyspace.state, slot=keyspace.slot)
         if isinstance(reply, Failure) and reply.code == "NOSCRIPT":
             return False
         answered(reply)
         return True
 
-    def mark(self, shelf: Shelf) -> None:
+    def mark(self, keyspace: Keyspace) -> None:
         """Note that the slot has records. It is sent ahead of anything that could be granted."""
         if self._topology.clustered:
-            home = self._home(shelf.slot)
-            self._topology.send(Command(("HSET", self._record(home), shelf.slot, ""), ignore, home))
-        self._topology.send(Command((*self._marker.in_full, 1, shelf.state), ignore, shelf.slot))
+            home = self._home(keyspace.slot)
+            self._topology.send(Command(("HSET", self._record(home), keyspace.slot, ""), ignore, home))
+        self._topology.send(Command((*self._marker.in_full, 1, keyspace.state), ignore, keyspace.slot))
 
-    async def origin(self, shelf: Shelf, writes: bool = True) -> Origin:
+    async def origin(self, keyspace: Keyspace, writes: bool = True) -> Origin:
         """In a Cluster. A slot that was moved here may have lost its records just before, on any other node."""
-        own = await self._date_node(self._home(shelf.slot), shelf.slot, writes)
+        own = await self._date_node(self._home(keyspace.slot), keyspace.slot, writes)
         if own.since == JUST_NOW or not own.imports:
             return Origin(own.signature, own.since, used=bool(own.used))
         try:
@@ -108,7 +108,7 @@ class Dating:
         if look.since != JUST_NOW:
             return look
         date = look.provable
-        if date != JUST_NOW and await self.marked(runner.passing_shelf(home)):
+        if date != JUST_NOW and await self.marked(runner.passing_keyspace(home)):
             date = JUST_NOW
         if not writes:
             return NodeLook(look.signature, look.time, date, date, look.used, look.imports)

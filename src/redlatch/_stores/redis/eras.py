@@ -7,9 +7,9 @@ from ..._runtime.clock import now
 from ..._runtime.signal import start
 from ...records import Pause
 from .dating import JUST_NOW, Dating, Origin, Unanswered, answered
+from .keyspaces import NO_ERA, Keyspace, Runner, ScriptCall
 from .scripts import ERA, REINDEX
 from .sharding import Sharding
-from .shelves import NO_ERA, Runner, ScriptCall, Shelf
 from .store import Context
 from .transport.call import Failure
 
@@ -68,24 +68,24 @@ class Eras:
         self._topology = runner.topology
         self._grace = round(context.grace * 1000)
         self._durable = context.durable
-        self._brand = context.ids.brand
+        self._id_prefix = context.ids.id_prefix
         self._dating = Dating(runner)
         self.sharding = Sharding(runner)
-        self._held_up: dict[Shelf, list[ScriptCall]] = {}
+        self._held_up: dict[Keyspace, list[ScriptCall]] = {}
         runner.on_new_era = self._hold_up
 
-    async def greet(self, shelf: Shelf) -> Look | Failure:
-        return await self._settle(shelf, expects_records=True)
+    async def greet(self, keyspace: Keyspace) -> Look | Failure:
+        return await self._settle(keyspace, expects_records=True)
 
-    async def pause(self, shelf: Shelf) -> Pause | None:
+    async def pause(self, keyspace: Keyspace) -> Pause | None:
         """What a request would meet now. This writes nothing."""
         try:
             await self.sharding.check()
-            look = await self._look(shelf, writes=False)
+            look = await self._look(keyspace, writes=False)
             verdict, date = look.cause, look.lost if self._durable else look.changed
             survived = look.verdict in (CHANGED, RELOADED)
             if look.verdict != UNBROKEN and not (self._durable and survived):
-                verdict, date = look.verdict, (await self._origin(shelf, look, writes=False)).since
+                verdict, date = look.verdict, (await self._origin(keyspace, look, writes=False)).since
         except Unanswered as unanswered:
             if unanswered.failure.lasting or unanswered.failure.code == "READONLY":
                 return Pause(unanswered.failure.message, None)
@@ -96,81 +96,83 @@ class Eras:
         return Pause(REASONS[verdict], remaining / 1000) if remaining > 0 else None
 
     def _hold_up(self, call: ScriptCall) -> None:
-        shelf = call.shelf
-        calls = self._held_up.setdefault(shelf, [])
+        keyspace = call.keyspace
+        calls = self._held_up.setdefault(keyspace, [])
         calls.append(call)
         if len(calls) == 1:
-            steps = self._settle(shelf, expects_records=shelf.era != NO_ERA or not self._topology.clustered)
-            start(steps, lambda outcome: self._let_go(shelf, outcome))
+            steps = self._settle(keyspace, expects_records=keyspace.era != NO_ERA or not self._topology.clustered)
+            start(steps, lambda outcome: self._let_go(keyspace, outcome))
 
-    def _let_go(self, shelf: Shelf, outcome: object) -> None:
-        for call in self._held_up.pop(shelf):
+    def _let_go(self, keyspace: Keyspace, outcome: object) -> None:
+        for call in self._held_up.pop(keyspace):
             if isinstance(outcome, Failure):
                 call.done(call, outcome)
             else:
                 call.resend()
 
-    async def _settle(self, shelf: Shelf, expects_records: bool) -> Look | Failure:
+    async def _settle(self, keyspace: Keyspace, expects_records: bool) -> Look | Failure:
         try:
             await self.sharding.check()
             # Most slots that a client meets for the first time are new, and saying so spares a request.
-            look = await self._look(shelf) if expects_records else await self._begin(shelf)
+            look = await self._look(keyspace) if expects_records else await self._begin(keyspace)
             for _ in range(MOST_LOOKS):
-                if look.verdict == UNBROKEN and not _heard_later(shelf, look, look.changed):
-                    await self._take_up(shelf, look)
+                if look.verdict == UNBROKEN and not _heard_later(keyspace, look, look.changed):
+                    await self._take_up(keyspace, look)
                     return look
-                look = await self._date(shelf, look)
+                look = await self._date(keyspace, look)
         except Unanswered as unanswered:
             return unanswered.failure
         return Failure("Redis changed again while it was recovering")
 
-    async def _begin(self, shelf: Shelf) -> Look:
-        origin = await self._dating.origin(shelf)
+    async def _begin(self, keyspace: Keyspace) -> Look:
+        origin = await self._dating.origin(keyspace)
         if origin.used:
-            return await self._look(shelf)
-        return await self._look(shelf, (MISSING, origin.signature, NO_ERA, origin.since, origin.primaries))
+            return await self._look(keyspace)
+        return await self._look(keyspace, (MISSING, origin.signature, NO_ERA, origin.since, origin.primaries))
 
-    async def _date(self, shelf: Shelf, look: Look) -> Look:
+    async def _date(self, keyspace: Keyspace, look: Look) -> Look:
         verdict = MISDATED if look.verdict == UNBROKEN else look.verdict
-        origin = await self._origin(shelf, look)
+        origin = await self._origin(keyspace, look)
         if origin.since == JUST_NOW:
-            answered(await self._topology.witness(shelf.slot))
-        return await self._look(shelf, (verdict, origin.signature, look.era, origin.since, origin.primaries))
+            answered(await self._topology.witness(keyspace.slot))
+        return await self._look(keyspace, (verdict, origin.signature, look.era, origin.since, origin.primaries))
 
-    async def _origin(self, shelf: Shelf, look: Look, writes: bool = True) -> Origin:
+    async def _origin(self, keyspace: Keyspace, look: Look, writes: bool = True) -> Origin:
         """Since when this server has had all that was granted in the slot, going by a look that found a loss."""
         if look.verdict not in (MISSING, CHANGED, ADOPTED):
             return Origin(look.signature, JUST_NOW)
         if self._topology.clustered:
-            origin = await self._dating.origin(shelf, writes)
+            origin = await self._dating.origin(keyspace, writes)
             since = look.provable if look.verdict == ADOPTED else origin.since
             doubtful = origin.used and look.verdict != CHANGED
         else:
             origin, since = Origin(look.signature, look.provable), look.provable
-            doubtful = since != JUST_NOW and await self._dating.marked(shelf)
-        if doubtful or (since != JUST_NOW and _heard_later(shelf, look, since)):
+            doubtful = since != JUST_NOW and await self._dating.marked(keyspace)
+        if doubtful or (since != JUST_NOW and _heard_later(keyspace, look, since)):
             since = JUST_NOW
         return Origin(origin.signature, since, origin.primaries)
 
-    async def _look(self, shelf: Shelf, dated: tuple[Any, ...] = (b"", b"", b"", 0, b""), writes: bool = True) -> Look:
+    async def _look(
+        self, keyspace: Keyspace, dated: tuple[Any, ...] = (b"", b"", b"", 0, b""), writes: bool = True
+    ) -> Look:
         topology = self._topology
         epoch = topology.epoch
         facts = int(not writes), self._grace, epoch, int(topology.clustered), *dated
-        reply = answered(await self._runner.run(ERA, shelf, (), *facts))
+        reply = answered(await self._runner.run(ERA, keyspace, (), *facts))
         look = Look(now(), *reply)
         if writes and look.verdict == UNBROKEN:
             topology.settled_epoch = epoch
         return look
 
-    async def _take_up(self, shelf: Shelf, look: Look) -> None:
+    async def _take_up(self, keyspace: Keyspace, look: Look) -> None:
         whole = look.indexed
         while not whole:
-            whole = answered(await self._runner.run(REINDEX, shelf, (), self._brand))
-        self._dating.mark(shelf)
-        shelf.enter(look.era, self._runner.client_time(look.local(look.changed)))
+            whole = answered(await self._runner.run(REINDEX, keyspace, (), self._id_prefix))
+        self._dating.mark(keyspace)
+        keyspace.enter(look.era, self._runner.client_time(look.local(look.changed)))
 
 
-def _heard_later(shelf: Shelf, look: Look, date: int) -> bool:
+def _heard_later(keyspace: Keyspace, look: Look, date: int) -> bool:
     """Whether records other than these were still in use after the date. Then the server has been swapped."""
-    others = shelf.era != look.era or look.verdict not in (UNBROKEN, ADOPTED)
-    return others and look.local(date) < shelf.heard
+    others = keyspace.era != look.era or look.verdict not in (UNBROKEN, ADOPTED)
+    return others and look.local(date) < keyspace.heard

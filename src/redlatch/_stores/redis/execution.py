@@ -8,9 +8,9 @@ import redis
 
 from ..._runtime.signal import Signal, ignore
 from ...errors import LockError, LockUnavailable
+from .keyspaces import Runner, ScriptCall
 from .scripts import EXECUTE
 from .sharding import Sharding
-from .shelves import Runner, ScriptCall
 from .store import Request
 from .transport.call import Command, Failure, checked
 
@@ -54,12 +54,12 @@ class Execution:
     ) -> list[Any] | None:
         """None unless every request holds its name. Batch 0 is for commands that may safely run twice."""
         first, runner, answered = requests[0], self._runner, Signal()
-        shelf = first.place
-        large_results = runner.keys.own(shelf.slot, b"results:%b:%d" % (first.id, batch))
+        keyspace = first.place
+        large_results = runner.keys.own(keyspace.slot, b"results:%b:%d" % (first.id, batch))
         keys = [large_results, *(request.key for request in requests), *keys]
         words = [word for command in commands for word in (len(command), *command)]
         arguments = b" ".join(request.id for request in requests), first.era, *words
-        call = ScriptCall(runner, EXECUTE, shelf, keys, arguments, lambda _, reply: answered.set(reply), batch)
+        call = ScriptCall(runner, EXECUTE, keyspace, keys, arguments, lambda _, reply: answered.set(reply), batch)
         runner.topology.send(call)
         reply = await answered
         if reply is None and batch and call.repeated:
@@ -72,7 +72,7 @@ class Execution:
             raise LockUnavailable("the commands ran, but their reply was lost and Redis no longer has it")
         failed, results, large = reply
         if large:
-            runner.topology.send(Command(("UNLINK", large_results), ignore, shelf.slot))
+            runner.topology.send(Command(("UNLINK", large_results), ignore, keyspace.slot))
         return _checked_results(failed, results)
 
 

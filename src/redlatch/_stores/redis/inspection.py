@@ -7,8 +7,8 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 from ..._runtime.signal import Signal
 from ...records import Holder, Kind, Mode, Status, Waiter
 from .keys import origin
+from .keyspaces import Keyspace, Runner
 from .scripts import INSPECT
-from .shelves import Runner, Shelf
 from .transport.call import checked
 
 MODES: dict[bytes, Mode] = {b"x": "exclusive", b"s": "read", b"p": "permit", b"g": "countdown"}
@@ -17,9 +17,9 @@ ERA_FIELDS = 9  # what a slot's state record holds when no name is in use
 
 
 class Inspection:
-    def __init__(self, runner: Runner, brand: bytes) -> None:
+    def __init__(self, runner: Runner, id_prefix: bytes) -> None:
         self._runner = runner
-        self._brand = brand
+        self._id_prefix = id_prefix
 
     async def status(self, name: str) -> Status:
         return self._status(await self._about(name, "name"))
@@ -29,8 +29,8 @@ class Inspection:
         return bool(exclusive), used
 
     async def _about(self, name: str, question: str) -> Any:
-        shelf, key = self._runner.locate(name)
-        return checked(await self._runner.run(INSPECT, shelf, [key], self._brand, question))
+        keyspace, key = self._runner.locate(name)
+        return checked(await self._runner.run(INSPECT, keyspace, [key], self._id_prefix, question))
 
     async def statuses(self, start: str) -> list[Status]:
         keys = self._runner.keys
@@ -38,25 +38,25 @@ class Inspection:
         slots = range(SLOTS) if keys.only_slot is None else [keys.only_slot]
         found: dict[str, Status] = {}
 
-        def scan(shelf: Shelf, cursor: bytes) -> tuple[Shelf, Signal]:
-            return shelf, self._runner.run(INSPECT, shelf, (), self._brand, "scan", cursor, pattern)
+        def scan(keyspace: Keyspace, cursor: bytes) -> tuple[Keyspace, Signal]:
+            return keyspace, self._runner.run(INSPECT, keyspace, (), self._id_prefix, "scan", cursor, pattern)
 
         for first in range(0, len(slots), SLOTS_AT_ONCE):
-            pages = [scan(shelf, b"0") for shelf in await self._in_use(slots[first : first + SLOTS_AT_ONCE])]
+            pages = [scan(keyspace, b"0") for keyspace in await self._in_use(slots[first : first + SLOTS_AT_ONCE])]
             while pages:
-                shelf, page = pages.pop()
+                keyspace, page = pages.pop()
                 cursor, *descriptions = checked(await page)
                 if cursor != b"0":
-                    pages.append(scan(shelf, cursor))
+                    pages.append(scan(keyspace, cursor))
                 found.update((status.name, status) for status in map(self._status, descriptions))
         return [status for status in found.values() if status.kind != "free"]
 
-    async def _in_use(self, slots: "range | list[int]") -> list[Shelf]:
-        shelves = [self._runner.passing_shelf(slot) for slot in slots]
-        if len(shelves) == 1:
-            return shelves
-        sizes = [self._runner.topology.request("HLEN", shelf.state, slot=shelf.slot) for shelf in shelves]
-        return [shelf for shelf, size in zip(shelves, sizes, strict=True) if checked(await size) > ERA_FIELDS]
+    async def _in_use(self, slots: "range | list[int]") -> list[Keyspace]:
+        keyspaces = [self._runner.passing_keyspace(slot) for slot in slots]
+        if len(keyspaces) == 1:
+            return keyspaces
+        sizes = [self._runner.topology.request("HLEN", keyspace.state, slot=keyspace.slot) for keyspace in keyspaces]
+        return [keyspace for keyspace, size in zip(keyspaces, sizes, strict=True) if checked(await size) > ERA_FIELDS]
 
     def _status(self, description: list[Any]) -> Status:
         key, stored_kind, count, left = description[:4]

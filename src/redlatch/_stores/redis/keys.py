@@ -60,13 +60,13 @@ class Keys:
 
 
 class Ids:
-    """Request ids: brand.client.pid.host.number. The scripts rely on the widths of the first two."""
+    """Request ids: id_prefix.client.pid.host.number. The scripts rely on the widths of the first two."""
 
     def __init__(self, prefix: str) -> None:
-        self.brand = b"rl%b." % hashlib.sha256(encode(prefix)).hexdigest()[:6].encode()
+        self.id_prefix = b"rl%b." % hashlib.sha256(encode(prefix)).hexdigest()[:6].encode()
         self.client = os.urandom(8).hex().encode()
         host = re.sub(r"[^\w.-]", "_", socket.gethostname(), flags=re.ASCII)[:64]
-        form = b"%b%b.%d.%b.%%d" % (self.brand, self.client, os.getpid(), host.encode())
+        form = b"%b%b.%d.%b.%%d" % (self.id_prefix, self.client, os.getpid(), host.encode())
         self.new = map(form.__mod__, itertools.count(1)).__next__
 
 

@@ -4,26 +4,26 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from ..._runtime.clock import DRIFT_RATE, NEVER, now
+from ..._runtime.clock import DRIFT_RATE, now
 from ..._runtime.signal import gather, ignore
 from ..admission import clash, countdown_gone
 from .batch import Batch, Step
 from .eras import no_identity
+from .keyspaces import NO_ERA, UNSUBSCRIBED, Keyspace, Runner
 from .pushes import Pushes
+from .releases import Retries, worst
 from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
-from .shelves import DEAF, NO_ERA, Runner, Shelf
 from .store import GATE, Context, Released, Request
 from .transport.call import Failure
 
 BUSY, CLASH, GONE, AGAIN = range(4)
 NEVER_OPENS = -1
-PROD, FORCED = 0, -1
+RECHECK, FORCED = 0, -1
 SHARED_CALL = 50  # few enough that Redis works on one call while we fill the next
 RENEWALS_PER_CALL = 250  # keeps a script to a few milliseconds
 NAMES_PER_CALL = 1000
-DEAF_POLL = 0.05
-RELEASE_RETRY = 0.1
+UNSUBSCRIBED_POLL = 0.05
 
 
 def trait(request: Request, durable: bool) -> bytes:
@@ -41,23 +41,22 @@ class Leases:
         self._replicated = context.replicas > 0
         self._applied: Done = self._on_applied
         self._renewed: Done = self._on_renewed
-        self._unreleased: dict[Request, float] = {}
-        self._retry_at = 0.0
+        self.retries = Retries(self.release)
         if self._replicated:
             replication = Replication(context.replicas, context.patience)
             self._applied, self._renewed = replication.then(self._on_applied), replication.then(self._on_renewed)
 
-    def _shelve(self, request: Request) -> Shelf:
-        shelf, request.key = self._runner.locate(request.name)
+    def _enter(self, request: Request) -> Keyspace:
+        keyspace, request.key = self._runner.locate(request.name)
         request.id = request.id or self._new_id()
-        request.place = shelf
+        request.place = keyspace
         self._runner.topology.poll_for(request.grace)
-        shelf.requests[request.id] = request
-        return shelf
+        keyspace.requests[request.id] = request
+        return keyspace
 
-    def _apply(self, shelf: Shelf, request: Request, text: bytes, released: Released | None) -> None:
+    def _apply(self, keyspace: Keyspace, request: Request, text: bytes, released: Released | None) -> None:
         """Add an ask or a release to what is about to be sent, so that callers share a script call."""
-        batch: Batch | None = shelf.batch
+        batch: Batch | None = keyspace.batch
         step = request, request.key, text, released
         if batch is not None and batch.open:
             # A full server refuses a call that starts with an ask, and a release need not wait for replicas.
@@ -66,23 +65,23 @@ class Leases:
                 request.call = batch
                 batch.steps.append(step)
                 if len(batch.steps) == SHARED_CALL:
-                    shelf.batch = None
+                    keyspace.batch = None
                     if batch.link is not None:
                         batch.link.hurry()
                 return
         done = self._applied if released is None else self._on_applied
-        request.call = batch = Batch(self._runner, APPLY, shelf, next(self._serials), [step], done)
+        request.call = batch = Batch(self._runner, APPLY, keyspace, next(self._serials), [step], done)
         self._runner.topology.send(batch)
-        shelf.batch = batch
+        keyspace.batch = batch
 
-    def _send_by_shelf(self, script: Script, steps: list[Step], size: int, done: Done) -> None:
-        shelves: dict[Shelf, list[Step]] = {}
+    def _send_by_keyspace(self, script: Script, steps: list[Step], size: int, done: Done) -> None:
+        keyspaces: dict[Keyspace, list[Step]] = {}
         for step in steps:
-            shelves.setdefault(step[0].place, []).append(step)
-        for shelf, group in shelves.items():
-            shelf.batch = None  # later steps must not overtake these
+            keyspaces.setdefault(step[0].place, []).append(step)
+        for keyspace, group in keyspaces.items():
+            keyspace.batch = None  # later steps must not overtake these
             for at in range(0, len(group), size):
-                batch = Batch(self._runner, script, shelf, next(self._serials), group[at : at + size], done)
+                batch = Batch(self._runner, script, keyspace, next(self._serials), group[at : at + size], done)
                 for step in batch.steps:
                     step[0].call = batch
                 self._runner.topology.send(batch)
@@ -90,19 +89,19 @@ class Leases:
     def ask(self, requests: Sequence[Request], together: bool = False) -> None:
         steps: list[Step] = []
         for r in requests:
-            shelf = r.place or self._shelve(r)
+            keyspace = r.place or self._enter(r)
             under = _under(r) if r.under else b"-"
             terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
-            text = b"%b %b %d %d %b %d %b %d %b" % (*terms, r.beat, shelf.listens, r.ticket, under)
+            text = b"%b %b %d %d %b %d %b %d %b" % (*terms, r.beat, keyspace.listens, r.ticket, under)
             if together:
                 steps.append((r, r.key, text, None))
             else:
-                self._apply(shelf, r, text, None)
+                self._apply(keyspace, r, text, None)
         if together:
-            self._send_by_shelf(ASK_TOGETHER, steps, NAMES_PER_CALL, self._applied)
+            self._send_by_keyspace(ASK_TOGETHER, steps, NAMES_PER_CALL, self._applied)
 
     def _on_applied(self, call: Batch, reply: Any) -> None:
-        shelf, steps = call.shelf, call.steps
+        keyspace, steps = call.keyspace, call.steps
         if type(reply) is Failure:
             self._fail(call, reply)
             return
@@ -110,21 +109,21 @@ class Leases:
             _hear(call, reply[0].partition(b"/")[0])
         if len(reply) > len(steps) + 1:
             for message in reply[len(steps) + 1 :]:
-                self._on_push(shelf, message)
+                self._on_push(keyspace, message)
         for position, (request, _, _, released) in enumerate(steps, 1):
             answer = reply[position]
             request.reached = True
             if released is not None:
                 request.call = None
-                if self._unreleased:
-                    self._unreleased.pop(request, None)
+                if self.retries.pending:
+                    self.retries.note_answer(request)
                 # The first of two transmissions may have done it, and a valid lease may not have been put back yet.
-                released(not answer or call.repeated or request.era not in (NO_ERA, shelf.era))
-            elif request.call is not call or request.id not in shelf.requests:
+                released(not answer or call.repeated or request.era not in (NO_ERA, keyspace.era))
+            elif request.call is not call or request.id not in keyspace.requests:
                 self._superseded(request, call)
             elif type(answer) is int:
                 if request.ticket:
-                    self._pushes.probe(shelf)
+                    self._pushes.probe(keyspace)
                 self._grant(request, call, answer, reply[0])
             elif answer[0] == BUSY:
                 self._on_busy(request, call, *answer[1:])
@@ -137,15 +136,15 @@ class Leases:
                     clash(request.name, answer[1].decode()) if answer[0] == CLASH else countdown_gone(request.name)
                 )
         if call.repeated:
-            shelf.prod()  # the lost reply may have carried pushes
+            keyspace.recheck_all()  # the lost reply may have carried pushes
 
     def _grant(self, request: Request, call: Batch, token: int, stamp: bytes) -> None:
         era, _, quiet_ms = stamp.partition(b"/")
-        shelf = call.shelf
-        if era == shelf.era:
-            era = shelf.era  # one object for all
-            if token > shelf.token:
-                shelf.token = token
+        keyspace = call.keyspace
+        if era == keyspace.era:
+            era = keyspace.era  # one object for all
+            if token > keyspace.token:
+                keyspace.token = token
         request.era = era
         if quiet_ms and request.grace and request.share.mode != GATE:
             # A holder that this node dropped may have moved to a successor, unless it was still named after that.
@@ -160,7 +159,7 @@ class Leases:
     def _superseded(self, request: Request, call: Batch) -> None:
         # Its release may have overtaken this call. One that is still unanswered comes after, and must
         # not be forestalled, or it would report a loss.
-        if call.detours and request.call is None and request.id not in call.shelf.requests:
+        if call.detours and request.call is None and request.id not in call.keyspace.requests:
             self.release([request], ignore)
 
     def _on_busy(self, request: Request, call: Batch, retry_ms: int, ticket: int, recovering_ms: int) -> None:
@@ -169,25 +168,25 @@ class Leases:
         request.ticket = ticket
         if not request.beat and not call.detours:
             # A refused try left nothing to release.
-            del call.shelf.requests[request.id]
+            del call.keyspace.requests[request.id]
             request.place = request.call = None
         if recovering_ms == NEVER_OPENS:
             request.failed(no_identity(self._runner.topology.endpoint.label))
             return
-        if request.beat and call.shelf.listens == DEAF:
-            retry = min(retry, DEAF_POLL)
-            self._pushes.subscribe(call.shelf)
+        if request.beat and call.keyspace.listens == UNSUBSCRIBED:
+            retry = min(retry, UNSUBSCRIBED_POLL)
+            self._pushes.subscribe(call.keyspace)
         request.busy(retry, recovering_ms / 1000)
 
-    def _on_push(self, shelf: Shelf, message: bytes) -> None:
+    def _on_push(self, keyspace: Keyspace, message: bytes) -> None:
         request_id, serial, news, stamp = message.split()
-        request = shelf.requests.get(request_id)
+        request = keyspace.requests.get(request_id)
         if request is None:
             return
         call, token = request.call, int(news)
         if token == FORCED:
             request.revoked("it was released by force")
-        elif token == PROD or self._replicated:
+        elif token == RECHECK or self._replicated:
             request.recheck()
         elif call is not None and call.serial == int(serial) and call.script is APPLY:
             request.reached = True
@@ -202,11 +201,11 @@ class Leases:
         steps: list[Step] = []
         for r in requests:
             if r.place is None:
-                self._shelve(r)
+                self._enter(r)
             era = r.era if moment < r.valid_until else b"-"
             terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
             steps.append((r, r.key, b"%b %b %d %d %b %d %b" % (*terms, r.token, era), None))
-        self._send_by_shelf(RENEW, steps, RENEWALS_PER_CALL, self._renewed)
+        self._send_by_keyspace(RENEW, steps, RENEWALS_PER_CALL, self._renewed)
 
     def _on_renewed(self, call: Batch, reply: Any) -> None:
         if type(reply) is Failure:
@@ -233,14 +232,13 @@ class Leases:
         if failure.code == "NOPERM" and len(call.steps) > 1 and call.script is not ASK_TOGETHER:
             # One forbidden name must not fail the others.
             steps = [step for step in call.steps if step[0].call is call]
-            self._send_by_shelf(call.script, steps, 1, call.done)
+            self._send_by_keyspace(call.script, steps, 1, call.done)
             return
         for request, _, _, released in call.steps:
             request.reached |= failure.reached or call.repeated
             if released is not None:
                 request.call = None
-                if request.reached and not failure.lasting:
-                    self._unreleased.setdefault(request, now() + request.term / 1000)
+                self.retries.note_failure(request, failure)
                 released(failure)
             elif request.call is call:
                 request.call = None
@@ -260,39 +258,15 @@ class Leases:
                 self._apply(request.place, request, text, done)
                 return
             steps.append((request, request.key, text, each))
-        self._send_by_shelf(APPLY, steps, NAMES_PER_CALL, self._on_applied)
-
-    def retry_releases(self) -> None:
-        """Until they succeed, or Redis will have dropped the requests anyway."""
-        moment = now()
-        if not self._unreleased or moment < self._retry_at:
-            return
-        self._unreleased = {request: until for request, until in self._unreleased.items() if moment < until}
-        if requests := list(self._unreleased):
-            self._retry_at = NEVER
-            self.release(requests, self._retried)
-
-    def _retried(self, result: bool | Failure) -> None:
-        self._retry_at = now() + RELEASE_RETRY
-
-    @property
-    def busy(self) -> bool:
-        return bool(self._unreleased)
-
-    def close(self) -> None:
-        self._unreleased.clear()
+        self._send_by_keyspace(APPLY, steps, NAMES_PER_CALL, self._on_applied)
 
 
 def _hear(call: Batch, era: bytes) -> None:
-    shelf = call.shelf
-    if shelf.era == NO_ERA:
-        shelf.era = era
-    if era == shelf.era:
-        shelf.heard = call.sent if call.sent < call.vouched else call.vouched
-
-
-def worst(results: list[bool | Failure]) -> bool | Failure:
-    return False if False in results else next((each for each in results if each is not True), True)
+    keyspace = call.keyspace
+    if keyspace.era == NO_ERA:
+        keyspace.era = era
+    if era == keyspace.era:
+        keyspace.heard = call.sent if call.sent < call.vouched else call.vouched
 
 
 def _under(request: Request) -> bytes:

@@ -10,9 +10,9 @@ from .eras import Eras
 from .execution import Execution
 from .inspection import Inspection
 from .keys import Keys
+from .keyspaces import Runner
 from .leases import NAMES_PER_CALL, Leases
 from .scripts import COUNTDOWN, FORCE
-from .shelves import Runner
 from .store import Backend, Context, CountdownAction, Released, Request
 from .transport.call import Failure, checked
 from .transport.discovery import discover, presume
@@ -37,7 +37,7 @@ class NodeStore(Backend):
         self._eras = Eras(self._runner, context)
         self._leases = Leases(self._runner, context)
         self._execution = Execution(self._runner, self._eras.sharding)
-        self._inspection = Inspection(self._runner, context.ids.brand)
+        self._inspection = Inspection(self._runner, context.ids.id_prefix)
 
     async def open(self) -> None:
         topology = await discover(self.topology, self._target, self._context.grace)
@@ -68,15 +68,15 @@ class NodeStore(Backend):
 
     def tick(self, active: bool) -> None:
         self.topology.tick(active)
-        self._leases.retry_releases()
+        self._leases.retries.tick()
 
     @property
     def busy(self) -> bool:
-        return self.topology.busy or self._leases.busy
+        return self.topology.busy or bool(self._leases.retries.pending)
 
     def close(self) -> None:
         self.topology.close()
-        self._leases.close()
+        self._leases.retries.pending.clear()
 
     def forget(self) -> None:
         for link in self.topology.links:
@@ -94,12 +94,14 @@ class NodeStore(Backend):
 
     async def force_release(self, name: str, token: int | str | None) -> bool:
         """A holder's id may stand for its token."""
-        shelf, key = self._runner.locate(name)
+        keyspace, key = self._runner.locate(name)
         which = "*" if token is None else token
-        brand = self._context.ids.brand
-        found = checked(await self._runner.run(FORCE, shelf, [key], brand, "find", which))
+        id_prefix = self._context.ids.id_prefix
+        found = checked(await self._runner.run(FORCE, keyspace, [key], id_prefix, "find", which))
         for at in range(0, len(found), NAMES_PER_CALL):
-            checked(await self._runner.run(FORCE, shelf, [key], brand, "remove", *found[at : at + NAMES_PER_CALL]))
+            checked(
+                await self._runner.run(FORCE, keyspace, [key], id_prefix, "remove", *found[at : at + NAMES_PER_CALL])
+            )
         return bool(found)
 
     async def execute(self, requests: Sequence[Request], commands: Sequence[Sequence[Any]]) -> list[Any] | None:
@@ -115,9 +117,9 @@ class NodeStore(Backend):
         ttl: float,
         keep: float,
     ) -> tuple[int, bytes] | Failure:
-        shelf, key = self._runner.locate(name)
+        keyspace, key = self._runner.locate(name)
         times = round(ttl * 1000), round(keep * 1000)
-        match await self._runner.run(COUNTDOWN, shelf, [key], call_id, action, count, run, *times):
+        match await self._runner.run(COUNTDOWN, keyspace, [key], call_id, action, count, run, *times):
             case [b"ok", left, run]:
                 return left, run
             case [b"clash", kind]:
@@ -129,8 +131,10 @@ class NodeStore(Backend):
         return countdown_gone(name)
 
     def _result_key(self, name: str) -> tuple[int, bytes]:
-        shelf, key = self._runner.locate(name)
-        return shelf.slot, self._runner.keys.own(shelf.slot, b"once:" + key.removeprefix(self._runner.keys.prefix))
+        keyspace, key = self._runner.locate(name)
+        return keyspace.slot, self._runner.keys.own(
+            keyspace.slot, b"once:" + key.removeprefix(self._runner.keys.prefix)
+        )
 
     async def fetch(self, name: str) -> bytes | None:
         slot, key = self._result_key(name)

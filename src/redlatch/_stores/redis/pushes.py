@@ -1,4 +1,4 @@
-"""Keeping a client subscribed to its channels, one per shelf, from the first time that it needs them."""
+"""Keeping a client subscribed to its channels, one per keyspace, from the first time that it needs them."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from ..._runtime.clock import NEVER, now
 from ..._runtime.logs import log
 from ..._runtime.signal import ignore
-from .shelves import DEAF, Shelf
+from .keyspaces import UNSUBSCRIBED, Keyspace
 from .transport.call import Call, Failure, pack
 from .transport.link import Link
 from .transport.topology import Topology
@@ -34,56 +34,56 @@ class PushCommand(Call):
 
 
 class Pushes:
-    def __init__(self, topology: Topology, deliver: Callable[[Shelf, bytes], None]) -> None:
+    def __init__(self, topology: Topology, deliver: Callable[[Keyspace, bytes], None]) -> None:
         self._topology = topology
         self._deliver = deliver
         self._manner = SHARDED if topology.clustered else PLAIN
-        self._shelves: dict[bytes, Shelf] = {}
+        self._keyspaces: dict[bytes, Keyspace] = {}
         topology.on_push = self._on_push
-        topology.on_deaf = self._on_deaf
+        topology.on_unsubscribed = self._on_unsubscribed
 
-    def subscribe(self, shelf: Shelf) -> None:
-        if shelf.link is not None or now() < shelf.resubscribe_at:
+    def subscribe(self, keyspace: Keyspace) -> None:
+        if keyspace.link is not None or now() < keyspace.resubscribe_at:
             return
-        shelf.resubscribe_at = NEVER
-        self._shelves[shelf.channel] = shelf
+        keyspace.resubscribe_at = NEVER
+        self._keyspaces[keyspace.channel] = keyspace
         manner = self._manner
 
         def subscribed(link: Link | None, reply: Any) -> None:
-            shelf.resubscribe_at = 0.0
+            keyspace.resubscribe_at = 0.0
             if link is not None:
-                shelf.link, shelf.listens = link, manner
-                shelf.prod()
+                keyspace.link, keyspace.listens = link, manner
+                keyspace.recheck_all()
             elif reply.code == "ERR" and manner == SHARDED:
                 self._manner = BROADCAST
-                self.subscribe(shelf)
+                self.subscribe(keyspace)
             elif reply.lasting:
                 log.info("Waiting by polling, for want of a subscription: %s", reply.message)
-                shelf.resubscribe_at = now() + RETRY_AFTER_REFUSAL
+                keyspace.resubscribe_at = now() + RETRY_AFTER_REFUSAL
             else:
-                shelf.resubscribe_at = now() + RETRY_AFTER
+                keyspace.resubscribe_at = now() + RETRY_AFTER
 
         verb = "SSUBSCRIBE" if manner == SHARDED else "SUBSCRIBE"
-        self._topology.send(PushCommand((verb, shelf.channel), shelf.slot, subscribed))
+        self._topology.send(PushCommand((verb, keyspace.channel), keyspace.slot, subscribed))
 
-    def probe(self, shelf: Shelf) -> None:
+    def probe(self, keyspace: Keyspace) -> None:
         """A push was missed. If the connection is dead, a question on it will get it replaced."""
-        if shelf.link is not None and not shelf.link.busy:
-            shelf.link.send(PushCommand(("PING",), shelf.slot, ignore))
+        if keyspace.link is not None and not keyspace.link.busy:
+            keyspace.link.send(PushCommand(("PING",), keyspace.slot, ignore))
 
     def _on_push(self, link: Link, push: list[bytes]) -> None:
-        if shelf := self._shelves.get(push[1]):
+        if keyspace := self._keyspaces.get(push[1]):
             if push[0] != b"sunsubscribe":
-                self._deliver(shelf, push[2])
-            elif shelf.link is link:
-                _deafen(shelf)
+                self._deliver(keyspace, push[2])
+            elif keyspace.link is link:
+                _note_unsubscribed(keyspace)
 
-    def _on_deaf(self, link: Link) -> None:
-        for shelf in self._shelves.values():
-            if shelf.link is link:
-                _deafen(shelf)
+    def _on_unsubscribed(self, link: Link) -> None:
+        for keyspace in self._keyspaces.values():
+            if keyspace.link is link:
+                _note_unsubscribed(keyspace)
 
 
-def _deafen(shelf: Shelf) -> None:
-    shelf.link, shelf.listens = None, DEAF
-    shelf.prod()
+def _note_unsubscribed(keyspace: Keyspace) -> None:
+    keyspace.link, keyspace.listens = None, UNSUBSCRIBED
+    keyspace.recheck_all()

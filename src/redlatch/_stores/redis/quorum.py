@@ -241,14 +241,14 @@ def _by_member(votes: Iterable[Vote]) -> list[tuple[Member, list[Vote]]]:
 
 def _merge(views: list[Status], needed: int) -> Status:
     """A holder on too few nodes is in truth still waiting."""
-    sightings: dict[str, list[Holder]] = {}
+    seen_by_id: dict[str, list[Holder]] = {}
     waiters: dict[str, Waiter] = {}
     for view in views:
         for holder in view.holders:
-            sightings.setdefault(holder.id, []).append(holder)
+            seen_by_id.setdefault(holder.id, []).append(holder)
         waiters.update((waiter.id, waiter) for waiter in view.waiters)
     holders = []
-    for seen in sightings.values():
+    for seen in seen_by_id.values():
         if len(seen) >= needed:
             tokens = Counter(holder.token for holder in seen)
             holders.append(max(seen, key=lambda holder: (tokens[holder.token], holder.token)))

@@ -1,9 +1,10 @@
 """Keeping one request alive on Redis: a waiter's heartbeats, a holder's renewals, and how long a lease is valid.
 
-ASKING -> HELD      a grant that arrives within its window
-ASKING -> REFUSED   it does not queue, and its one try was refused or failed
-HELD   -> LOST      Redis no longer has it, or it could not be confirmed in time
-any    -> ENDED     released, or lost and expired
+ASKING -> WAITING            its first ask did not get the name, and it asks again
+ASKING, WAITING -> HELD      a grant that arrives within its window
+ASKING, WAITING -> REFUSED   it does not queue, and its try was refused or failed
+HELD -> LOST                 Redis no longer has it, or it could not be confirmed in time
+any -> ENDED                 released, or lost and expired
 """
 
 import math
@@ -28,6 +29,7 @@ LONGEST_NOTICE = 0.1
 
 class State(Enum):
     ASKING = auto()
+    WAITING = auto()
     REFUSED = auto()
     HELD = auto()
     LOST = auto()
@@ -43,7 +45,8 @@ class Action(Enum):
     RELEASE = auto()
 
 
-ASKING, REFUSED, HELD, LOST, ENDED = State
+ASKING, WAITING, REFUSED, HELD, LOST, ENDED = State
+WANTING = ASKING, WAITING
 REST, ASK, RENEW, AWAIT_RENEWAL, DECLARE_LOST, RELEASE = Action
 
 
@@ -112,7 +115,7 @@ class KeptRequest(Request, Handle):
         return self.trusted_until - self.terms.window * 0.66
 
     def granted(self, token: int, sent: float, vouched: float) -> None:
-        if self.state is not ASKING:
+        if self.state not in WANTING:
             return
         earlier = self.failure
         self._count_from(sent, vouched)
@@ -124,20 +127,18 @@ class KeptRequest(Request, Handle):
             # After a pause the next ask will do. Twice in a row, Redis is too far away for this lease.
             (self._try_again if earlier is None else self.failed)(slow)
             return
-        self.token = token
-        self.state = HELD
-        if self.ticket or earlier:
+        if self.state is WAITING:
             self.terms.watchdog.wheel.schedule(self, min(moment + FIRST_VISIT, self._renew_at))
+        self.token, self.state = token, HELD
         self.events.granted(self.id, token, self.valid_until)
 
     def busy(self, retry: float, recovering: float) -> None:
-        if self.state is not ASKING:
+        if self.state not in WANTING:
             return
         self.in_flight = self.trying_since = self.failure = None
+        self.state = WAITING if self.beat else REFUSED
         if self.beat:
             self.terms.watchdog.wheel.schedule_after(self, 0.0 if self.stale else retry)
-        else:
-            self.state = REFUSED
         self.stale = False
         self.events.queued(clock.now() + recovering if recovering else None)
 
@@ -161,9 +162,9 @@ class KeptRequest(Request, Handle):
             self.recheck()
 
     def failed(self, failure: Failure) -> None:
-        if self.state is ASKING and not self.beat:
+        if self.state in WANTING and not self.beat:
             self.state = REFUSED
-        elif self.state is ASKING or self.state is HELD:
+        elif self.state in WANTING or self.state is HELD:
             self._try_again(failure)
         else:
             return
@@ -171,12 +172,14 @@ class KeptRequest(Request, Handle):
 
     def _try_again(self, failure: Failure) -> None:
         self.failure, self.in_flight, self.stale = failure, None, False
+        if self.state is ASKING:
+            self.state = WAITING
         if self.trying_since is None:
             self.trying_since = clock.now()
         self.terms.watchdog.wheel.schedule_after(self, min(RETRY, self.terms.window / 10))
 
     def recheck(self) -> None:
-        if self.state is ASKING or self.state is HELD:
+        if self.state in WANTING or self.state is HELD:
             self.stale = True
             if self.in_flight is None:
                 self.terms.watchdog.wheel.schedule(self, clock.now())
@@ -203,7 +206,7 @@ class KeptRequest(Request, Handle):
         window, patience = self.terms.window, self.terms.watchdog.patience
         # Every call is answered or failed by then, unless a signal handler's exception ate the answer.
         awaited = self.in_flight is not None and moment < self.in_flight + 4 * patience
-        if self.state is ASKING:
+        if self.state in WANTING:
             return REST if awaited else ASK, moment + window / 3 + GRAIN
         if self.state is not HELD:
             return RELEASE if self.state is LOST else REST, NEVER

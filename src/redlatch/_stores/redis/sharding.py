@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from .dating import Unanswered, answered
+from .keyspaces import Runner
 from .scripts import SHARD
-from .shelves import Runner
 from .transport.call import Failure, checked
 
 # Of two servers, all of these land on one by chance once in eight million times.

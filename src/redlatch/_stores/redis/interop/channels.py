@@ -34,7 +34,7 @@ class Channels:
         self._channels: dict[bytes, Channel] = {}
         self._deserted: set[bytes] = set()  # subscribed until the next tick, in case the name is wanted again
         topology.on_push = self._on_push
-        topology.on_deaf = self._on_deaf
+        topology.on_unsubscribed = self._on_unsubscribed
 
     def join(self, request: Request) -> Channel:
         channel = self._channels.setdefault(channel_of(request.key), Channel())
@@ -99,7 +99,7 @@ class Channels:
         if channel := self._channels.get(push[1]):
             self._wake(channel)
 
-    def _on_deaf(self, link: Link) -> None:
+    def _on_unsubscribed(self, link: Link) -> None:
         for channel in self._channels.values():
             if channel.link is link:
                 channel.link = None

@@ -43,7 +43,7 @@ class RedisLockStore(NodeStore):
     def __init__(self, target: Target, context: Context) -> None:
         super().__init__(target, context)
         self._key_of = Keys(context.prefix, target.endpoint.db, clustered=False).lock
-        self._brand = context.ids.brand
+        self._id_prefix = context.ids.id_prefix
         self._reservation = b"reserved." + context.ids.client
         self._waiting: dict[str, dict[Request, None]] = {}
         self._blocked: dict[str, Node] = {}
@@ -77,7 +77,7 @@ class RedisLockStore(NodeStore):
     async def _stand_in_line(self, name: str) -> None:
         key = self._key_of(name)
         holder = await self.topology.request("GET", key)
-        theirs = isinstance(holder, bytes) and not holder.startswith(self._brand)
+        theirs = isinstance(holder, bytes) and not holder.startswith(self._id_prefix)
         primary = self.topology.primary(0)
         if not (theirs and primary and self._waiters(name)) or name in self._blocked:
             return

@@ -10,9 +10,10 @@ from ...._runtime.signal import Signal, gather, ignore
 from ....records import Holder, Status
 from ..eras import Eras, no_identity
 from ..keys import Keys, origin
-from ..leases import NEVER_OPENS, trait, worst
+from ..keyspaces import Runner, ScriptCall
+from ..leases import NEVER_OPENS, trait
+from ..releases import Retries, worst
 from ..replication import Replication
-from ..shelves import Runner, ScriptCall
 from ..store import Backend, Context, Released, Request
 from ..transport.call import Failure, checked
 from ..transport.discovery import discover, presume
@@ -36,7 +37,8 @@ class RedissonStore(Backend):
         self._channels = Channels(self._topology, self._ask)
         self._replication = Replication(context.replicas, context.patience) if context.replicas else None
         self._serials = itertools.count(1)
-        self._unreleased: dict[Request, float] = {}  # and when Redis will have dropped each anyway
+        self._wanted: set[Request] = set()  # asked for, and not yet released
+        self._retries = Retries(self.release)
 
     def refusal(self, feature: str) -> str:
         what = "a read lock" if feature == "read" else f"{feature}()"
@@ -62,9 +64,9 @@ class RedissonStore(Backend):
         failed = isinstance(reply, Failure)
         request.reached |= not failed or reply.reached or call.repeated
         if request.call is not call:
-            if call.detours and not request.term:
+            if call.detours and request not in self._wanted:
                 # Its release may have overtaken it.
-                self._release(request, ignore, now() + self._context.patience)
+                self._release(request, ignore)
             return None
         request.call = None
         if failed:
@@ -79,6 +81,7 @@ class RedissonStore(Backend):
         if request.place is None:
             request.place, request.key = self._runner.locate(request.name)
             request.id = request.id or self._context.ids.new()
+            self._wanted.add(request)
             self._topology.poll_for(request.grace)
             if request.beat:
                 self._channels.join(request)
@@ -99,9 +102,9 @@ class RedissonStore(Backend):
         if not request.beat:
             if not call.detours:
                 request.place = None  # a refused try left nothing to release
+                self._wanted.discard(request)
         elif self._channels.hears(request) and left_ms != NO_EXPIRY:
             retry = max(left_ms / 1000, recovering)
-        request.ticket = 1
         request.busy(min(retry, request.beat / 1000), recovering)
 
     def renew(self, requests: Sequence[Request]) -> None:
@@ -124,45 +127,43 @@ class RedissonStore(Backend):
     def release(self, requests: Sequence[Request], done: Released) -> None:
         each = gather(len(requests), lambda results: done(worst(results)))
         for request in requests:
-            expires, request.term = now() + request.term / 1000, 0  # no term marks it as ended
-            self._release(request, each, expires)
+            self._wanted.discard(request)
+            self._release(request, each)
             self._channels.leave(request)
 
-    def _release(self, request: Request, done: Released, expires: float) -> None:
+    def _release(self, request: Request, done: Released) -> None:
         def released(call: ScriptCall, reply: Any) -> None:
             request.call = None
-            if not isinstance(reply, Failure):
+            if isinstance(reply, Failure):
+                self._retries.note_failure(request, reply)
+                done(reply)
+            else:
+                self._retries.note_answer(request)
                 # The first of two transmissions may have done it.
                 done(isinstance(reply[1], int) or call.repeated)
-                return
-            if request.reached and not reply.lasting and now() < expires:
-                self._unreleased[request] = expires
-            done(reply)
 
         self._send("release", request, max(round((request.keep_until - now()) * 1000), 0), released)
 
     def tick(self, active: bool) -> None:
         self._topology.tick(active)
         self._channels.tidy()
-        due, self._unreleased = self._unreleased, {}
-        for request, expires in due.items():
-            self._release(request, ignore, expires)
+        self._retries.tick()
 
     @property
     def busy(self) -> bool:
-        return self._topology.busy or bool(self._unreleased)
+        return self._topology.busy or bool(self._retries.pending)
 
     def close(self) -> None:
         self._topology.close()
-        self._unreleased.clear()
+        self._retries.pending.clear()
 
     def forget(self) -> None:
         for link in self._topology.links:
             link.dispose()
 
     def _inspect(self, name: str, release: bytes = b"-") -> Signal:
-        shelf, key = self._runner.locate(name)
-        return self._runner.run(INSPECT, shelf, [key], release, channel_of(key))
+        keyspace, key = self._runner.locate(name)
+        return self._runner.run(INSPECT, keyspace, [key], release, channel_of(key))
 
     async def status(self, name: str) -> Status:
         pause = await self._eras.pause(self._runner.locate(name)[0])

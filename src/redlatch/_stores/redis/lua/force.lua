@@ -1,7 +1,7 @@
 -- Takes a name from its holders and tells them. One call finds out who they are and another removes just those,
 -- so that a call which arrives twice cannot remove their successors.
 -- KEYS: the slot's own, then the lock key
--- ARGV: the caller; brand; "find" and which holder ("*" for all, else a token or an id), or "remove" and what was found
+-- ARGV: the caller; id_prefix; "find" and which holder ("*" for all, else a token or an id), or "remove" and what was found
 -- Reply: what was found
 --@include clock
 --@include era_check

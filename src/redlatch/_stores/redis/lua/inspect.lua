@@ -1,6 +1,6 @@
 -- Reads and never writes, so that looking cannot start an era.
 -- KEYS: the slot's own, and for "name" and "load" the lock key
--- ARGV: the caller; brand; "name", "load" or "scan"; for "scan" a cursor and a pattern of lock keys
+-- ARGV: the caller; id_prefix; "name", "load" or "scan"; for "scan" a cursor and a pattern of lock keys
 -- Reply: a description; {exclusive?, shared weight}; or {cursor, descriptions...}
 --@include clock
 local era = call('HGET', STATE, '#era')

@@ -1,7 +1,7 @@
 -- Builds the index again from the state record, a page at a time, after it alone was evicted or deleted.
 -- Until its empty member is back, era_check.lua lets no other script use it.
 -- KEYS: the slot's own
--- ARGV: the caller; brand
+-- ARGV: the caller; id_prefix
 -- Reply: 1 once it is whole
 --@include clock
 local era = call('HGET', STATE, '#era')

@@ -9,7 +9,7 @@
 -- Valid leases never conflict, so of two writers the one with the lower token is from a stale copy, or was delayed.
 local function reclaim(name, r)
   local rival = name.sole ~= '' and request(name.sole)
-  if name.foreign and type(name.value) == 'string' and string.sub(name.value, 1, 9) == BRAND then name.foreign = false end
+  if name.foreign and type(name.value) == 'string' and string.sub(name.value, 1, 9) == ID_PREFIX then name.foreign = false end
   if name.foreign or (rival and rival.token > r.token) then return false end
   if rival and r.mode == 'x' then remove(name, rival) end
   if request(r.id) then remove(name, request(r.id)) end

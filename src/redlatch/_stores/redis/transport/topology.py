@@ -74,7 +74,7 @@ class Topology:
         self.epoch = self.settled_epoch = b""
         self.links: set[SocketLink] = set()
         self.on_push: Callable[[Link, list[bytes]], None] = lambda link, push: None
-        self.on_deaf: Callable[[Link], None] = lambda link: None
+        self.on_unsubscribed: Callable[[Link], None] = lambda link: None
         self._nodes: dict[Address, Node] = {}
         self._first = self.node(endpoint.address)
         self._closing = False
@@ -143,7 +143,7 @@ class Topology:
     def on_close(self, link: SocketLink) -> None:
         self.links.discard(link)
         if link.pushed:
-            self.on_deaf(link)
+            self.on_unsubscribed(link)
 
     @property
     def busy(self) -> bool:

@@ -62,7 +62,7 @@ local function commit()
         deadline = math.max(deadline, last and string.sub(last, #name.at + 2, #name.at + 17) + 0 or 0)
       end
       if deadline > 0 then
-        call('SET', key, name.sole ~= '' and name.sole or BRAND .. 'shared', 'PX', format('%d', math.max(deadline - now, 1)))
+        call('SET', key, name.sole ~= '' and name.sole or ID_PREFIX .. 'shared', 'PX', format('%d', math.max(deadline - now, 1)))
       elseif name.mirrored then
         call('DEL', key)
       end

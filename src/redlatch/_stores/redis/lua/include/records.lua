@@ -55,11 +55,11 @@ local function members(name, section, count, below)
   return found
 end
 
--- Ids begin with a brand of the prefix, which tells our values on a lock key from anyone else's.
-local BRAND = string.sub(ARGV[2], 1, 9)
+-- Ids begin with a digest of the key prefix, which tells our values on a lock key from anyone else's.
+local ID_PREFIX = string.sub(ARGV[2], 1, 9)
 
 -- Whether a lock key's value stands for the name's records. A holder's id that has outlived its record does not.
 local function mirrors(name, value)
-  return type(value) == 'string' and string.sub(value, 1, 9) == BRAND
+  return type(value) == 'string' and string.sub(value, 1, 9) == ID_PREFIX
     and (name.sole ~= '' or name.used > 0 or string.sub(value, 10) == 'shared')
 end

@@ -13,11 +13,11 @@ from .transport.call import NEW_ERA, Call, Command, Failure, pack
 from .transport.link import Link
 from .transport.topology import Topology
 
-DEAF = b"-"
+UNSUBSCRIBED = b"-"
 NO_ERA = b"0"
 
 
-class Shelf:
+class Keyspace:
     """One slot of a Cluster, or the whole of any other server."""
 
     __slots__ = (
@@ -43,7 +43,7 @@ class Shelf:
         self.channel = b"%b:%b" % (self.state, client)
         self.requests: dict[bytes, Request] = {}
         self.batch: Any = None  # the latest, which may still take steps
-        self.listens = DEAF
+        self.listens = UNSUBSCRIBED
         self.link: Link | None = None
         self.resubscribe_at = 0.0
         # What we know of its records, by which a script or we can tell that they are not the ones we left.
@@ -56,7 +56,7 @@ class Shelf:
         if era != self.era:
             self.era, self.loss, self.token, self.heard = era, loss, 0, -NEVER
 
-    def prod(self) -> None:
+    def recheck_all(self) -> None:
         """Pushes may have been missed."""
         for request in list(self.requests.values()):
             request.recheck()
@@ -69,42 +69,42 @@ class Runner:
         self.topology = topology
         self.keys = keys
         self.on_new_era: Callable[[ScriptCall], None]
-        self.shelves: dict[int, Shelf] = {}
+        self.keyspaces: dict[int, Keyspace] = {}
         self._client = client
         self._token_step = token_step
         self._clock_offset = time.time() - now()
-        self._only_shelf = None if keys.only_slot is None else self.shelf(keys.only_slot)
+        self._only_keyspace = None if keys.only_slot is None else self.keyspace(keys.only_slot)
 
-    def shelf(self, slot: int) -> Shelf:
-        shelf = self.shelves.get(slot)
-        if shelf is None:
-            shelf = self.shelves[slot] = self.passing_shelf(slot)
-        return shelf
+    def keyspace(self, slot: int) -> Keyspace:
+        keyspace = self.keyspaces.get(slot)
+        if keyspace is None:
+            keyspace = self.keyspaces[slot] = self.passing_keyspace(slot)
+        return keyspace
 
-    def passing_shelf(self, slot: int) -> Shelf:
-        return Shelf(self.keys, slot, self._client)
+    def passing_keyspace(self, slot: int) -> Keyspace:
+        return Keyspace(self.keys, slot, self._client)
 
-    def locate(self, name: str) -> tuple[Shelf, bytes]:
+    def locate(self, name: str) -> tuple[Keyspace, bytes]:
         key = self.keys.lock(name)
-        return self._only_shelf or self.shelf(self.keys.slot(key)), key
+        return self._only_keyspace or self.keyspace(self.keys.slot(key)), key
 
     def client_time(self, moment: float) -> int:
         """In milliseconds, on a clock that reads like other hosts' but never steps."""
         return max(int((moment + self._clock_offset) * 1000), 0)
 
-    def caller(self, shelf: Shelf, serial: int) -> bytes:
+    def caller(self, keyspace: Keyspace, serial: int) -> bytes:
         """A script's first argument: see lua/include/caller.lua."""
-        known = serial, self.client_time(now()), shelf.token, shelf.era, shelf.loss, self._token_step
+        known = serial, self.client_time(now()), keyspace.token, keyspace.era, keyspace.loss, self._token_step
         return b"%d %d %d %b %d %d" % known
 
-    def run(self, script: Script, shelf: Shelf, keys: Sequence[bytes], *arguments: Any) -> Signal:
+    def run(self, script: Script, keyspace: Keyspace, keys: Sequence[bytes], *arguments: Any) -> Signal:
         """Await it for the reply or a Failure."""
         signal = Signal()
-        self.topology.send(ScriptCall(self, script, shelf, keys, arguments, lambda _, reply: signal.set(reply)))
+        self.topology.send(ScriptCall(self, script, keyspace, keys, arguments, lambda _, reply: signal.set(reply)))
         return signal
 
     def evaluate(self, script: Script, slot: int, keys: Sequence[bytes], *arguments: Any) -> Signal:
-        """The same for a script that is not about a shelf."""
+        """The same for a script that is not about a keyspace."""
         signal, rest = Signal(), (len(keys), *keys, *arguments)
 
         def replied(reply: Any) -> None:
@@ -118,22 +118,22 @@ class Runner:
 
 
 class ScriptCall(Call):
-    __slots__ = ("arguments", "done", "in_full", "keys", "runner", "script", "sent", "serial", "shelf")
+    __slots__ = ("arguments", "done", "in_full", "keys", "keyspace", "runner", "script", "sent", "serial")
 
     def __init__(
         self,
         runner: Runner,
         script: Script,
-        shelf: Shelf,
+        keyspace: Keyspace,
         keys: Sequence[bytes],
         arguments: Sequence[Any],
         done: Callable[[Any, Any], object],
         serial: int = 0,
     ) -> None:
-        super().__init__(b"", shelf.slot)
+        super().__init__(b"", keyspace.slot)
         self.runner = runner
         self.script = script
-        self.shelf = shelf
+        self.keyspace = keyspace
         self.keys = keys
         self.arguments = arguments
         self.done = done
@@ -147,9 +147,9 @@ class ScriptCall(Call):
         return self.script not in (ERA, INSPECT)
 
     def pack(self) -> bytes:
-        script, keys = self.script, (*self.shelf.keys, *self.keys)
+        script, keys = self.script, (*self.keyspace.keys, *self.keys)
         command = script.in_full if self.in_full else script.by_digest
-        return pack((*command, len(keys), *keys, self.runner.caller(self.shelf, self.serial), *self.arguments))
+        return pack((*command, len(keys), *keys, self.runner.caller(self.keyspace, self.serial), *self.arguments))
 
     def answer(self, reply: Any) -> None:
         self.done(self, reply)
