@@ -12,10 +12,11 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, NamedTuple, Protocol, TypeVar
 
 from ._runtime.reactor import Reactor
+from ._runtime.signal import gather
 from .errors import LockError, LockUnavailable
 from .records import Mode, Status
 
-Feature = Literal["read", "semaphore", "multi", "countdown", "execute", "once"]
+Feature = Literal["read", "semaphore", "multi", "countdown", "execute", "once", "party"]
 CountdownAction = Literal["peek", "join", "count"]
 
 # The reason for a loss at the time that `Store.limit` set.
@@ -102,15 +103,26 @@ NOBODY = Events()
 
 
 class Handle:
-    """A store's own record of one ask. The core only passes it back."""
+    """A store's own record of one ask. Others only pass it back, and read its name."""
 
     __slots__ = ()
+
+    name: str
 
 
 HandleT = TypeVar("HandleT", bound=Handle)
 
 # True: it was held or queued until now, or never reached the server. False: it was already gone.
 Released = Callable[[bool | Failure], object]
+
+
+def all_released(count: int, done: Released) -> Released:
+    """Takes the outcomes of `count` releases, and tells `done` the worst."""
+
+    def worst(outcomes: list[bool | Failure]) -> None:
+        done(False if False in outcomes else next((each for each in outcomes if each is not True), True))
+
+    return gather(count, worst)
 
 
 class Store(ABC, Generic[HandleT]):
@@ -221,6 +233,25 @@ class Store(ABC, Generic[HandleT]):
 
     async def publish(self, handle: HandleT, result: bytes, keep: float) -> object | None:
         """For "once": leave a result. None if the server has no record of the lease."""
+        raise NotImplementedError
+
+    def reserve(self, handle: HandleT, tokens: int, callers: int) -> None:
+        """For "party": have the grant reserve this many tokens in a row, and show the waiter as this many.
+
+        If the handle has been asked for, `queued`, `granted` or `failed` follows soon.
+        """
+        raise NotImplementedError
+
+    def reserved(self, handle: HandleT) -> int:
+        """For "party": how many tokens the grant did reserve. It may be just its own."""
+        raise NotImplementedError
+
+    def narrow(self, handle: HandleT, token: int, turn: int) -> None:
+        """For "party": the grant now stands for its one member with this token, and the store is to say so soon."""
+        raise NotImplementedError
+
+    def take_place_of(self, handle: HandleT, granted: HandleT) -> None:
+        """For "party": when it is asked for, queue it where an earlier handle stood before its grant."""
         raise NotImplementedError
 
 

@@ -65,7 +65,7 @@ class Driver:
 
     def renew(self, serial, requests, tokens):
         """For each request, whether it is held."""
-        texts = [f"{r.id} {r.mode} {r.weight} {r.limit} {r.ttl * 1000} {GRACE} r {tokens[r.id]} -" for r in requests]
+        texts = [f"{r.id} {r.mode} {r.weight} {r.limit} {r.ttl * 1000} {GRACE} r - {tokens[r.id]} -" for r in requests]
         _, *refused = self._run(scripts.RENEW, [r.name for r in requests], *texts, serial=serial)
         return [position not in refused for position in range(len(requests))]
 
@@ -86,7 +86,7 @@ class Driver:
     def inspect(self, name):
         """The holders as {id: (token, seconds left)}, the waiters' ids in order, and what a countdown has left."""
         reply = self._run(scripts.INSPECT, [name], self._id_prefix, "name")
-        rows = [reply[at : at + 8] for at in range(4, len(reply), 8)]
+        rows = [reply[at : at + 9] for at in range(4, len(reply), 9)]
         holders = {row[0].decode(): (row[4], round(row[6] / 1000)) for row in rows if row[4]}
         return holders, [row[0].decode() for row in rows if not row[4]], None if reply[3] < 0 else reply[3]
 
@@ -109,7 +109,7 @@ class Driver:
 def _text(step):
     if isinstance(step, Release):
         return f"{step.id} {step.keep * 1000}" if step.keep else step.id
-    share, times = f"{step.mode} {step.weight} {step.limit}", f"{step.ttl * 1000} {GRACE} r {step.waits * 1000}"
+    share, times = f"{step.mode} {step.weight} {step.limit}", f"{step.ttl * 1000} {GRACE} r - {step.waits * 1000}"
     return f"{step.id} {share} {times} b {step.ticket} {step.under or '-'}"
 
 

@@ -10,8 +10,8 @@ from redlatch import LockBusy, LockError
 from .topologies import ON_REDIS, ONE_QUEUE, only
 
 
-async def test_waiters_are_served_in_order_of_arrival(stage, locks, rival, kind):
-    served = []
+async def test_waiters_are_served_in_order_of_arrival(stage, kind):
+    served, (locks, rival) = [], (stage.connect(order_within=0) for _ in range(2))
 
     async def wait(number):
         async with kind.opponent((locks, rival)[number % 2]):

@@ -280,10 +280,11 @@ def connect(
     replicas: int = 0,
     interop: Literal["python-redis-lock", "redisson"] | None = None,
     durable: bool | None = None,
+    order_within: Duration = 0.01,
     **unknown: None,
 ) -> Client:
     """A client. It does no I/O until it is first used. The arguments are those of `redlatch.connect`."""
-    options = {"replicas": replicas, "interop": interop, "durable": durable, **unknown}
+    options = {"replicas": replicas, "interop": interop, "durable": durable, "order_within": order_within, **unknown}
     return Client(Wiring(target, True, prefix, ttl, grace, **options))
 
 

@@ -38,6 +38,7 @@ class LeaderOptions(TypedDict, total=False):
 class LockOptions(LeaderOptions, total=False):
     wait: Duration | None
     renew: bool
+    await_release: bool
     min_hold: Duration | None
 
 
@@ -278,6 +279,7 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
         min_hold: the name stays taken this long after the grant, even if it is released sooner.
         max_hold: the lease is lost this long after the grant.
         on_lost: called with the lease if it is lost.
+        await_release: False returns from a release as soon as it is sent.
         """
         return self._new((lock_name(name),), self._plain, options)
 

@@ -274,6 +274,7 @@ def connect(
     replicas: int = 0,
     interop: Literal["python-redis-lock", "redisson"] | None = None,
     durable: bool | None = None,
+    order_within: Duration = 0.01,
     **unknown: None,
 ) -> Client:
     """A client. It does no I/O until it is first used.
@@ -285,8 +286,9 @@ def connect(
     replicas: how many replicas must have a grant or a renewal before it counts.
     interop: share exclusive locks with that library.
     durable: True says that the server never comes back with older data. None reads REDLATCH_DURABLE.
+    order_within: waiters who arrive this close together may be served in any order. 0 is exact, and slower.
     """
-    options = {"replicas": replicas, "interop": interop, "durable": durable, **unknown}
+    options = {"replicas": replicas, "interop": interop, "durable": durable, "order_within": order_within, **unknown}
     return Client(Wiring(target, False, prefix, ttl, grace, **options))
 
 

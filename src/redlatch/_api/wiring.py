@@ -9,13 +9,14 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from .._core.engine import EXIT_PATIENCE, Engine, Listener
-from .._core.options import durability, grace_period, refuse_unknown, seconds, whole
+from .._core.options import durability, grace_period, order_within, refuse_unknown, seconds, whole
 from .._port import Location, Settings
 from .._runtime.logs import log
 from .._runtime.loops import LoopReactor
 from .._runtime.signal import Steps
 from .._runtime.threads import ThreadReactor
 from .._stores import default_prefix, locate
+from .._stores.parties.store import PartyStore
 from ..errors import LockUnavailable
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class Wiring:
         self.grace = None if grace is None else grace_period(grace)
         self.replicas = whole("replicas", options.pop("replicas"), least=0, most=100)
         self.durable = None if (durable := options.pop("durable")) is None else durability(durable)
+        self.order_within = order_within(options.pop("order_within"))
         refuse_unknown(options)
         self.location = None if target is None else locate(target, awaits, interop)
         if target is None:
@@ -117,7 +119,7 @@ class Wiring:
         grace, durable = grace_period(self.grace), durability(self.durable)
         settings = Settings(self.prefix, self.ttl, grace, self.replicas, self.interop, durable)
         store = (self.location or _location_from_environment(self.interop)).new_store(reactor, settings)
-        engine = kind(store, reactor, self.listeners, weakref.ref(self))
+        engine = kind(PartyStore(store, self.order_within), reactor, self.listeners, weakref.ref(self))
         _engines.add(weakref.ref(engine, _engines.discard))
         return engine
 

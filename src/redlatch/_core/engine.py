@@ -22,6 +22,7 @@ QUICK_TICK = 0.05
 SLOW_TICK = 1.0
 REST_AFTER = 60.0
 EXIT_PATIENCE = 1.0
+RELEASE_PATIENCE = 2.5
 # The pause after a sweep grows with the claims, so that sweeping takes a fixed, small part of a core.
 SWEEP_PAUSE, SWEEP_PAUSE_PER_CLAIM = 0.1, 0.0001
 
@@ -38,6 +39,7 @@ class Engine:
         self.registry = Registry(store)
         self.fetches: dict[str, weakref.ref[Turns]] = {}  # of `once`, by key
         self.opened = self.prepared = self.closed = False
+        self.releasing = 0  # releases that their callers did not wait for
         self._opening = Turns()
         self._used = False  # since the last tick
         self._ticks_quickly = False
@@ -105,8 +107,10 @@ class Engine:
         released.deadline = clock.now() + EXIT_PATIENCE if exiting else NEVER
         await released
         # Releases that nobody waits for, such as those of cancelled callers, should still get out.
-        deadline = clock.now() + (0 if exiting else EXIT_PATIENCE / 4)
-        while self.store.busy and clock.now() < deadline:
+        started = clock.now()
+        while self.store.busy and clock.now() - started < (
+            RELEASE_PATIENCE if self.releasing else 0 if exiting else EXIT_PATIENCE / 4
+        ):
             await Signal(clock.now() + 0.002)
         if not self.registry.active:
             self._rest()

@@ -119,7 +119,8 @@ class Hold:
 
     def emit(self, type: EventType, seconds: float) -> None:
         token = None if type in ("busy", "failed") else self.claims[0].token
-        deliver = self.engine.reactor.notify if type == "lost" else self.engine.reactor.report
+        late = type == "lost" or (type == "released" and not self.spec.await_release)
+        deliver = self.engine.reactor.notify if late else self.engine.reactor.report
         for listener in self.engine.listeners:
             deliver(listener, Event(type, self.names[0], self.spec.kind, seconds, token))
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from .._port import Failure
@@ -75,16 +76,30 @@ async def release(hold: Hold) -> None:
     except BaseException:
         hold.drop()
         raise
+    if not hold.spec.await_release:
+        hold.engine.releasing += 1
+        hold.drop(partial(_released_later, hold, moment))
+        return
     hold.drop((released := Signal()).set)
-    outcome = await released
+    _note_release(hold, moment, await released)
+    if hold.lost is not None:
+        raise hold.loss()
+
+
+def _note_release(hold: Hold, moment: float, outcome: bool | Failure) -> None:
     if outcome is False:
         hold.lost = "its store no longer had it when it was released"
     elif type(outcome) is Failure:
         log.warning("Releasing %s failed, and will be retried until it expires: %s", hold.label, outcome.message)
     if hold.engine.listeners:
         hold.emit("released" if hold.lost is None else "lost", moment - hold.since)
+
+
+def _released_later(hold: Hold, moment: float, outcome: bool | Failure) -> None:
+    hold.engine.releasing -= 1
+    _note_release(hold, moment, outcome)
     if hold.lost is not None:
-        raise hold.loss()
+        log.warning("%s", hold.loss())
 
 
 async def drop(hold: Hold) -> None:

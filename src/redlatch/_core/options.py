@@ -22,7 +22,7 @@ LONGEST = 365 * 24 * 3600.0
 DEFAULT_GRACE = 10.0
 UNITS = {"ms": 0.001, "s": 1, "": 1, "m": 60, "h": 3600, "d": 86400}
 SWITCH = dict.fromkeys(["1", "true", "yes", "on"], True) | dict.fromkeys(["0", "false", "no", "off", ""], False)
-LOCK_OPTIONS = frozenset({"ttl", "grace", "wait", "renew", "min_hold", "max_hold", "on_lost"})
+LOCK_OPTIONS = frozenset({"ttl", "grace", "wait", "renew", "min_hold", "max_hold", "on_lost", "await_release"})
 
 
 @dataclass(slots=True)
@@ -37,6 +37,7 @@ class Spec:
     max_hold: float = NEVER
     longest_hold: float = NEVER  # `max_hold`, or a fixed ttl
     on_lost: Callable[[Any], object] | None = None
+    await_release: bool = True
     stopped: Callable[[], bool] | None = None  # whether a leader has been told to stop
 
     def with_options(self, options: Mapping[str, Any]) -> "Spec":
@@ -44,8 +45,9 @@ class Spec:
             refuse_unknown(options.keys() - LOCK_OPTIONS)
         get = options.get
         ttl, grace, wait, renew, on_lost = get("ttl"), get("grace"), get("wait"), get("renew", True), get("on_lost")
-        if type(renew) is not bool:
-            raise TypeError(f"renew must be True or False, not {renew!r}")
+        for switch in ("renew", "await_release"):
+            if type(get(switch, True)) is not bool:
+                raise TypeError(f"{switch} must be True or False, not {get(switch)!r}")
         if on_lost is not None and not callable(on_lost):
             raise TypeError(f"on_lost must be a function that takes the lease, not {on_lost!r}")
         least = 0.0 if (given := get("min_hold")) is None else seconds("min_hold", given, shortest=0)
@@ -55,7 +57,17 @@ class Spec:
         ttl = min(self.ask.ttl if ttl is None else seconds("ttl", ttl), most)
         ask = Ask(self.ask.share, ttl, None if grace is None else grace_period(grace), not renew)
         wait = None if wait is None else waiting_time("wait", wait)
-        return Spec(self.kind, ask, self.reentrant, wait, least, most, most if renew else ttl, on_lost)
+        return Spec(
+            self.kind,
+            ask,
+            self.reentrant,
+            wait,
+            least,
+            most,
+            most if renew else ttl,
+            on_lost,
+            get("await_release", True),
+        )
 
 
 def refuse_unknown(options: Iterable[str]) -> None:
@@ -131,6 +143,12 @@ def durability(value: object) -> bool:
     if type(value) is not bool:
         raise TypeError(f"durable must be True or False, not {value!r}")
     return value
+
+
+def order_within(value: object) -> float:
+    if not 0 <= (number := _number("order_within", value)) <= 1:
+        raise ValueError(f"order_within must be between 0 and 1 second, not {value!r}")
+    return number
 
 
 def whole(option: str, value: object, least: int = 1, most: int = MAX_COUNT) -> int:

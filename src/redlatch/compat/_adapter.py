@@ -60,7 +60,10 @@ class Adapter(ABC, Generic[LeaseT]):
 
     def _client(self) -> Client:
         owner = getattr(self.redis, "connection_pool", self.redis)
-        return _clients.get(owner) or _clients.setdefault(owner, type(self)._connect(self.redis, prefix=""))
+        if owner not in _clients:
+            # redis-py knows a holder by the key's value, so each must have a grant of its own.
+            _clients.setdefault(owner, type(self)._connect(self.redis, prefix="", order_within=0))
+        return _clients[owner]
 
     def _encode(self, value: object) -> bytes:
         return bytes(self.redis.get_encoder().encode(value))

@@ -77,6 +77,7 @@ class State(Enum):
 
 @dataclass(eq=False, slots=True)
 class Ticket(Handle):
+    name: str
     entry: Entry
     events: Events
     queues: bool
@@ -112,7 +113,7 @@ class MemoryStore(Store[Ticket]):
         origin = f"memory.{next(_numbers)}", *self._process
         grace = self._grace if ask.grace is None else ask.grace
         entry = Entry(name, ask.share, under.entry if isinstance(under, Ticket) else under, grace, origin, ignore)
-        ticket = Ticket(entry, events, queues, ask.ttl)
+        ticket = Ticket(name, entry, events, queues, ask.ttl)
         entry.notify = partial(self._reactor.post, partial(self.renew, (ticket,)))
         return ticket
 
@@ -197,6 +198,20 @@ class MemoryStore(Store[Ticket]):
         if handle.state is State.HELD:
             handle.state = State.LOST
             self._wheel.schedule(handle, handle.expires + 2 * GRAIN)
+
+    def reserve(self, handle: Ticket, tokens: int, callers: int) -> None:
+        self._table.amend(handle.entry, tokens=tokens, callers=callers)
+        if handle.bucket is not None:
+            self.ask((handle,))
+
+    def reserved(self, handle: Ticket) -> int:
+        return handle.entry.tokens
+
+    def narrow(self, handle: Ticket, token: int, turn: int) -> None:
+        self._table.amend(handle.entry, token=token, turn=turn, tokens=1)
+
+    def take_place_of(self, handle: Ticket, granted: Ticket) -> None:
+        self._table.amend(handle.entry, returning=True)
 
     async def _shared_table(self) -> Table:
         """After other tasks have had their turn, as they would during a request."""

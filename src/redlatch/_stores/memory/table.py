@@ -14,6 +14,7 @@ from ..._runtime.clock import NEVER
 from ...errors import LockError
 from ...records import Holder, Kind, Mode, Status, Waiter
 from ..admission import KINDS, admits, clash, countdown_differs, countdown_gone
+from ..parties.showing import as_holder, as_waiters
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -36,6 +37,11 @@ class Entry:
     deadline: float = 0.0
     asks_at: float = NEVER  # when a waiter's client will ask again unprompted
     forced: bool = False
+    # Of a party: the tokens that its grant reserves, its members, and how many have had their turn.
+    tokens: int = 1
+    callers: int = 1
+    turn: int = 0
+    returning: bool = False  # it has been at the head of the queue, and goes back there
 
 
 @dataclass(slots=True)
@@ -141,6 +147,7 @@ class Table:
                     self._grant(row, entry)
                 elif beat is not None:
                     row.queue[entry] = None
+                    row.queue.move_to_end(entry, last=not entry.returning)
             if entry.token or beat is None:
                 return entry.token, NEVER
             if row.count is not None:
@@ -161,6 +168,11 @@ class Table:
     def renew(self, entry: Entry, deadline: float) -> bool:
         """False if it no longer holds its name."""
         return self._hold_until(entry, deadline)
+
+    def amend(self, entry: Entry, **fields: int) -> None:
+        with self._mutex:
+            for name, value in fields.items():
+                setattr(entry, name, value)
 
     def release(self, entry: Entry, keep_until: float) -> bool:
         """False if it had been granted and was no longer there. It stays a holder until `keep_until`."""
@@ -291,8 +303,8 @@ class Table:
         row.queue.pop(entry, None)
         if entry.share.mode != "countdown":
             row.add_holder(entry)
-        self._token += 1
-        entry.token, entry.since, entry.forced = self._token, self._now, False
+        entry.token, self._token = self._token + 1, self._token + entry.tokens
+        entry.since, entry.forced = self._now, False
 
     def _tidy(self) -> None:
         while self._put_off:
@@ -309,12 +321,15 @@ class Table:
 
 
 def _describe(name: str, row: Row, moment: float) -> Status:
-    def party(entry: Entry) -> tuple[str, str, int, Mode, int, float]:
+    def common(entry: Entry) -> tuple[str, str, int, Mode, int, float]:
         return *entry.origin, entry.share.mode, entry.share.weight, moment - entry.since
 
     queue = [each for each in row.queue if moment < each.deadline]
-    holders = tuple(Holder(*party(each), each.token, each.deadline - moment, each.grace) for each in row.holders)
-    waiters = tuple(Waiter(*party(each), each.grace) for each in queue)
+    holders = tuple(
+        as_holder(Holder(*common(each), each.token, each.deadline - moment, each.grace), each.tokens, each.turn)
+        for each in row.holders
+    )
+    waiters = tuple(waiter for each in queue for waiter in as_waiters(Waiter(*common(each), each.grace), each.callers))
     if row.count is not None:
         return Status(name, "countdown", holders, waiters, row.count.total, row.count.left)
     shares = [each.share for each in (*row.holders, *queue)]

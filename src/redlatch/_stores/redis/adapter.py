@@ -76,6 +76,22 @@ class RedisStore(Store[KeptRequest]):
     def abandon(self, handle: KeptRequest) -> None:
         handle.abandon()
 
+    def reserve(self, handle: KeptRequest, tokens: int, callers: int) -> None:
+        handle.tokens, handle.callers = tokens, callers
+        if handle.place is not None:
+            handle.recheck()
+
+    def reserved(self, handle: KeptRequest) -> int:
+        return handle.reserved
+
+    def narrow(self, handle: KeptRequest, token: int, turn: int) -> None:
+        handle.token, handle.turn, handle.reserved = token, turn, 1
+        self.renew((handle,))
+
+    def take_place_of(self, handle: KeptRequest, granted: KeptRequest) -> None:
+        # One that never had to wait arrived at about the time that its token tells.
+        handle.ticket = granted.ticket or granted.token
+
     async def status(self, name: str) -> Status:
         return await self._backend.status(name)
 

@@ -176,12 +176,13 @@ class Ballot:
         self.phase = phase
         for vote in self.votes:
             vote.token, vote.valid_until = token, self.request.valid_until
+            vote.reserved, vote.turn = self.request.reserved, self.request.turn
         return self._begin()
 
     def _begin(self) -> list[Vote]:
         usable, called = self.quorum.usable(), []
         for vote in self.votes:
-            vote.term = self.request.term
+            vote.term, vote.tokens, vote.callers = self.request.term, self.request.tokens, self.request.callers
             if vote.member in usable or (self.won and vote.reached):
                 vote.verdict = PENDING
                 called.append(vote)
@@ -226,6 +227,7 @@ class Ballot:
     def _win(self, granted: list[Vote]) -> None:
         self.phase = Phase.WON
         self.token = max(vote.token for vote in granted)
+        self.request.reserved = min(vote.reserved for vote in granted)
         agreed = [vote for vote in granted if vote.token == self.token]
         if len(agreed) >= self.quorum.majority:
             self.request.granted(self.token, min(vote.sent for vote in agreed), NEVER)

@@ -6,6 +6,7 @@ from redis.crc import REDIS_CLUSTER_HASH_SLOTS as SLOTS
 
 from ..._runtime.signal import Signal
 from ...records import Holder, Kind, Mode, Status, Waiter
+from ..parties.showing import as_holder, as_waiters
 from .keys import origin
 from .keyspaces import Keyspace, Runner
 from .scripts import INSPECT
@@ -60,17 +61,20 @@ class Inspection:
 
     def _status(self, description: list[Any]) -> Status:
         key, stored_kind, count, left = description[:4]
-        holders, waiters, limit, reads = [], [], count, False
-        for at in range(4, len(description), 8):
-            raw_id, mode, weight, own_limit, token, age, remaining, grace_ms = description[at : at + 8]
+        holders: list[Holder] = []
+        waiters: list[Waiter] = []
+        limit, reads = count, False
+        for at in range(4, len(description), 9):
+            raw_id, mode, weight, own_limit, token, age, remaining, grace_ms, party = description[at : at + 9]
+            tokens, callers, turn = map(int, party.split(b"/"))
             grace = None if grace_ms < 0 else grace_ms / 1e3
             request_id = raw_id.decode()
             host, pid = origin(request_id)
-            party = request_id, host, pid, MODES[mode], weight, age / 1e6
+            common = request_id, host, pid, MODES[mode], weight, age / 1e6
             if token:
-                holders.append(Holder(*party, token, remaining / 1e3, grace))
+                holders.append(as_holder(Holder(*common, token, remaining / 1e3, grace), tokens, turn))
             else:
-                waiters.append(Waiter(*party, grace))
+                waiters += as_waiters(Waiter(*common, grace), callers)
             reads |= mode == b"s"
             if mode == b"p":
                 limit = max(limit, own_limit)

@@ -4,14 +4,15 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from ..._port import all_released
 from ..._runtime.clock import DRIFT_RATE, now
-from ..._runtime.signal import gather, ignore
+from ..._runtime.signal import ignore
 from ..admission import clash, countdown_gone
 from .batch import Batch, Step
 from .eras import no_identity
 from .keyspaces import NO_ERA, UNSUBSCRIBED, Keyspace, Runner
 from .pushes import Pushes
-from .releases import Retries, worst
+from .releases import Retries
 from .replication import Done, Replication
 from .scripts import APPLY, ASK_TOGETHER, RENEW, Script
 from .store import GATE, Context, Released, Request
@@ -90,9 +91,10 @@ class Leases:
         steps: list[Step] = []
         for r in requests:
             keyspace = r.place or self._enter(r)
+            party = b"%d/%d/0" % (r.tokens, r.callers) if r.tokens > 1 else b"-"
             under = _under(r) if r.under else b"-"
             terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
-            text = b"%b %b %d %d %b %d %b %d %b" % (*terms, r.beat, keyspace.listens, r.ticket, under)
+            text = b"%b %b %d %d %b %b %d %b %d %b" % (*terms, party, r.beat, keyspace.listens, r.ticket, under)
             if together:
                 steps.append((r, r.key, text, None))
             else:
@@ -121,10 +123,11 @@ class Leases:
                 released(not answer or call.repeated or request.era not in (NO_ERA, keyspace.era))
             elif request.call is not call or request.id not in keyspace.requests:
                 self._superseded(request, call)
-            elif type(answer) is int:
+            elif type(answer) is not list:
                 if request.ticket:
                     self._pushes.probe(keyspace)
-                self._grant(request, call, answer, reply[0])
+                token, reserved = (answer, 1) if type(answer) is int else map(int, answer.split())
+                self._grant(request, call, token, reserved, reply[0])
             elif answer[0] == BUSY:
                 self._on_busy(request, call, *answer[1:])
             elif answer[0] == AGAIN:
@@ -138,7 +141,7 @@ class Leases:
         if call.repeated:
             keyspace.recheck_all()  # the lost reply may have carried pushes
 
-    def _grant(self, request: Request, call: Batch, token: int, stamp: bytes) -> None:
+    def _grant(self, request: Request, call: Batch, token: int, reserved: int, stamp: bytes) -> None:
         era, _, quiet_ms = stamp.partition(b"/")
         keyspace = call.keyspace
         if era == keyspace.era:
@@ -153,7 +156,7 @@ class Leases:
                 self._runner.topology.doubt(call.slot, dropped)
                 self.ask((request,))
                 return
-        request.call = None
+        request.call, request.reserved = None, reserved
         request.granted(token, call.sent, call.vouched)
 
     def _superseded(self, request: Request, call: Batch) -> None:
@@ -179,7 +182,7 @@ class Leases:
         request.busy(retry, recovering_ms / 1000)
 
     def _on_push(self, keyspace: Keyspace, message: bytes) -> None:
-        request_id, serial, news, stamp = message.split()
+        request_id, serial, news, stamp, *reserved = message.split()
         request = keyspace.requests.get(request_id)
         if request is None:
             return
@@ -194,7 +197,7 @@ class Leases:
             if request.grace and self._runner.topology.unconfirmed_for(call) > request.grace / 2:
                 request.recheck()
             else:
-                self._grant(request, call, token, stamp)
+                self._grant(request, call, token, int(reserved[0]) if reserved else 1, stamp)
 
     def renew(self, requests: Sequence[Request]) -> None:
         moment = now()
@@ -204,7 +207,8 @@ class Leases:
                 self._enter(r)
             era = r.era if moment < r.valid_until else b"-"
             terms = r.id, r.share.text, r.term, r.grace * 1000, trait(r, self._durable)
-            steps.append((r, r.key, b"%b %b %d %d %b %d %b" % (*terms, r.token, era), None))
+            party = b"%d/1/%d" % (r.reserved, r.turn) if r.reserved > 1 or r.turn else b"-"
+            steps.append((r, r.key, b"%b %b %d %d %b %b %d %b" % (*terms, party, r.token, era), None))
         self._send_by_keyspace(RENEW, steps, RENEWALS_PER_CALL, self._renewed)
 
     def _on_renewed(self, call: Batch, reply: Any) -> None:
@@ -249,7 +253,7 @@ class Leases:
             self._pushes.subscribe(request.place)
 
     def release(self, requests: Sequence[Request], done: Released) -> None:
-        each = done if len(requests) == 1 else gather(len(requests), lambda results: done(worst(results)))
+        each = done if len(requests) == 1 else all_released(len(requests), done)
         steps: list[Step] = []
         for request in requests:
             request.place.requests.pop(request.id, None)

@@ -205,6 +205,7 @@ class Quorum(Backend):
             which = next((holder.id for holder in (await self.status(name)).holders if holder.token == token), None)
             if which is None:
                 return False
+            which = which.partition("/")[0]  # a member of a party holds it under the party's id
         return any(await self._fan_out(lambda member: member.store.force_release(name, which)))
 
     def refusal(self, feature: str) -> str | None:

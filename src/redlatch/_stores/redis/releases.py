@@ -35,7 +35,3 @@ class Retries:
 
     def _retried(self, outcome: bool | Failure) -> None:
         self._in_flight, self._due = False, now() + PAUSE
-
-
-def worst(outcomes: list[bool | Failure]) -> bool | Failure:
-    return False if False in outcomes else next((each for each in outcomes if each is not True), True)

@@ -52,6 +52,7 @@ class Request(ABC):
     __slots__ = (
         "beat",
         "call",
+        "callers",
         "era",
         "fixed",
         "grace",
@@ -61,10 +62,13 @@ class Request(ABC):
         "name",
         "place",
         "reached",
+        "reserved",
         "share",
         "term",
         "ticket",
         "token",
+        "tokens",
+        "turn",
         "under",
         "valid_until",
     )
@@ -80,6 +84,9 @@ class Request(ABC):
         self.token = 0
         self.valid_until = 0.0
         self.keep_until = 0.0  # a release leaves the name taken until then
+        # Of a party: the tokens that it asks for and has, its members, and how many have had their turn.
+        self.tokens = self.reserved = self.callers = 1
+        self.turn = 0
         # The rest is the store's.
         self.id = self.key = b""
         self.era = b"0"
@@ -169,7 +176,7 @@ class Backend(ABC):
     async def force_release(self, name: str, token: int | None) -> bool: ...
 
     def refusal(self, feature: str) -> str | None:
-        """Why this store lacks "read", "semaphore", "multi", "countdown", "execute" or "once"."""
+        """Why this store lacks "read", "semaphore", "multi", "countdown", "execute", "once" or "party"."""
         return None
 
     async def execute(self, requests: Sequence[Request], commands: Sequence[Sequence[Any]]) -> list[Any] | None:

@@ -50,6 +50,9 @@ class RedisLockStore(NodeStore):
         self._spare: list[Node] = []
         self._unsignalled: dict[str, float] = {}  # names that will come free with no release, and by when
 
+    def refusal(self, feature: str) -> str | None:
+        return "python-redis-lock's waiters get their turn between any two of ours" if feature == "party" else None
+
     async def prepare(self, name: str) -> None:
         refuse_cluster(self.topology)
         await super().prepare(name)

@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ...._port import all_released
 from ...._runtime.clock import now
-from ...._runtime.signal import Signal, gather, ignore
+from ...._runtime.signal import Signal, ignore
 from ....records import Holder, Status
 from ..eras import Eras, no_identity
 from ..keys import Keys, origin
 from ..keyspaces import Runner, ScriptCall
 from ..leases import NEVER_OPENS, trait
-from ..releases import Retries, worst
+from ..releases import Retries
 from ..replication import Replication
 from ..store import Backend, Context, Released, Request
 from ..transport.call import Failure, checked
@@ -125,7 +126,7 @@ class RedissonStore(Backend):
         self._channels.hears(request)
 
     def release(self, requests: Sequence[Request], done: Released) -> None:
-        each = gather(len(requests), lambda results: done(worst(results)))
+        each = all_released(len(requests), done)
         for request in requests:
             self._wanted.discard(request)
             self._release(request, each)

@@ -1,7 +1,7 @@
 -- Asks and releases, in order. An ask is a first try or a waiter's heartbeat. A release also leaves the queue.
 -- KEYS: the slot's own, then a lock key per step
 -- ARGV: the caller, then per step one of
---   "id mode weight limit ttl grace trait beat listens ticket under"   ask; beat 0 does not queue
+--   "id mode weight limit ttl grace trait party beat listens ticket under"   ask; beat 0 does not queue
 --   "id" or "id keep"                                  release, leaving the name taken for `keep` ms more
 -- Reply: the stamp, an answer per step (for a release, 1 if it was already gone), then any pushes for this client
 
@@ -15,7 +15,7 @@ local function released_alone(key, id)
 end
 
 -- That grants nothing, so on its own it needs neither clock nor era.
-local EXCLUSIVE_ASK = '^(%S+) x 1 1 (%d+) (%d+) (%S)'
+local EXCLUSIVE_ASK = '^(%S+) x 1 1 (%d+) (%d+) (%S) %-'
 local id, ttl, grace, trait = string.match(ARGV[2], EXCLUSIVE_ASK)
 local lone_release = #KEYS == 4 and not ttl
 if lone_release and released_alone(KEYS[4], ARGV[2]) then return {'', 0} end
@@ -75,7 +75,7 @@ local function ask(r)
   if refusal then return refusal end
   if enters(name, r) then
     grant(name, r)
-    return r.token
+    return grant_of(r)
   end
   if r.beat == 0 or opening(r) == math.huge then return busy(name, r, 0) end
   if name.countdown and name.countdown.ends < r.deadline then name.countdown.ends = r.deadline end
@@ -83,7 +83,7 @@ local function ask(r)
   -- A newcomer is last, so nothing ahead of it can move.
   local first = name.waiting == 1
   if not r.new then first = advance(name, r) == r.id end
-  return r.token > 0 and r.token or busy(name, r, retry_in(name, r, first))
+  return r.token > 0 and grant_of(r) or busy(name, r, retry_in(name, r, first))
 end
 
 local function release(key, text)
@@ -108,7 +108,7 @@ caller, pushes = string.sub(ARGV[2], 10, 25), {}
 for i = step, #KEYS do
   local r = parse(KEYS[i], ARGV[i - 2], i)
   reply[i - 2] = r and ask(r) or release(KEYS[i], ARGV[i - 2])
-  if dropped and r and type(reply[i - 2]) == 'number' then opened = math.max(opened, opening(r)) end
+  if dropped and r and type(reply[i - 2]) ~= 'table' then opened = math.max(opened, opening(r)) end
 end
 commit()
 reply[1] = stamp(opened)

@@ -11,7 +11,7 @@ local function foreign(name)
   return value and not mirrors(name, value)
 end
 
--- {key, kind, count, left, then eight items per request: holders first, then the queue in order}
+-- {key, kind, count, left, then nine items per request: holders first, then the queue in order}
 local function describe(name)
   local countdown = name.countdown and name.countdown.ends >= now and name.countdown
   local out = {name.key, name.kind or '', countdown and countdown.total or -1, countdown and countdown.left or -1}
@@ -22,6 +22,7 @@ local function describe(name)
         local n = #out
         out[n + 1], out[n + 2], out[n + 3], out[n + 4] = id, r.mode, r.weight, r.limit
         out[n + 5], out[n + 6], out[n + 7], out[n + 8] = r.token, micros - r.since, ends(r) - now, r.grace or -1
+        out[n + 9] = r.party or '1/1/0'
       end
     end
   end

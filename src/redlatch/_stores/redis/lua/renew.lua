@@ -1,6 +1,6 @@
 -- Confirms leases and sets their time left. During a lease's grace period, puts it back if it is of an older era.
 -- KEYS: the slot's own, then a lock key per lease
--- ARGV: the caller, then per lease "id mode weight limit ttl grace trait token era"; the era is "-" once it has lapsed
+-- ARGV: the caller, then per lease "id mode weight limit ttl grace trait party token era"; the era is "-" once it has lapsed
 -- Reply: the era, then the positions, from 0, of the leases that are not held
 --@include clock
 --@include era_check
@@ -19,8 +19,8 @@ local function reclaim(name, r)
 end
 
 local function renew(key, text)
-  local id, mode, weight, limit, ttl, grace, trait, fence, from =
-    string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S) (%d+) (%S+)$')
+  local id, mode, weight, limit, ttl, grace, trait, party, fence, from =
+    string.match(text, '^(%S+) (%S) (%d+) (%d+) (%d+) (%d+) (%S) (%S+) (%d+) (%S+)$')
   local name = open(key, id)
   local r = request(id)
   if r and r.token > 0 then
@@ -33,9 +33,9 @@ local function renew(key, text)
     if from == '-' or from == era or opening(r) <= now or not reclaim(name, r) then return false end
   end
   r.serial, r.token, r.trait, r.grace = SERIAL, fence + 0, trait, grace + 0
-  r.era, r.window, r.client_time = era, math.min(ttl, grace), client_now
+  r.era, r.window, r.client_time, r.party = era, math.min(ttl, grace), client_now, party ~= '-' and party or nil
   -- On a quorum the token may be another node's.
-  token = math.max(token, r.token)
+  token = math.max(token, r.token + tokens_of(r) - 1)
   advance(name, r)
   return true
 end

@@ -34,7 +34,8 @@ local function commit()
     local r, n = requests[id], #saved
     if r then
       saved[n + 1], saved[n + 2] = 'r' .. id, cmsgpack.pack(r.key, r.mode, r.weight, r.limit, r.token, r.deadline,
-        r.serial, r.since, r.listens, r.asks_at, r.batch, r.results, r.trait, r.grace, r.era, r.window, r.client_time)
+        r.serial, r.since, r.listens, r.asks_at, r.batch, r.results, r.trait, r.grace, r.era, r.window, r.client_time,
+        r.party)
     else
       gone[#gone + 1] = 'r' .. id
     end

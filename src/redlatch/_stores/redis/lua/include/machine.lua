@@ -126,11 +126,16 @@ local function stamp(opened)
   return dropped and format('%s/%d', era, math.max(now - math.max(dropped, opened), 0)) or era
 end
 
+local function tokens_of(r)
+  return r.party and string.match(r.party, '^%d+') + 0 or 1
+end
+
 -- Pushes a token, or 0 for "ask again". False only if the waiter was subscribed on this very node and no longer is.
 -- PUBLISH's own count would come too late: a push also reaches replicas, and a token cannot be taken back.
 local function tell(r, news)
   local client, sharded = string.sub(r.id, 10, 25), r.listens == 's'
   local stamped = stamp(dropped and math.min(opening(r), now))
+  if r.party then stamped = stamped .. ' ' .. tokens_of(r) end
   if client == caller then
     pushes[#pushes + 1] = format('%s %d %d %s', r.id, r.serial, news, stamped)
     return true
@@ -145,8 +150,8 @@ end
 
 -- A waiter's grant keeps its place's deadline, so that dead waiters lapse together.
 local function grant(name, r)
-  token = math.max(token + 1, token_floor)
-  r.token, r.since = token, micros
+  r.token, r.since = math.max(token + 1, token_floor), micros
+  token = r.token + tokens_of(r) - 1
   if r.mode ~= 'g' then add(name, r) end
 end
 

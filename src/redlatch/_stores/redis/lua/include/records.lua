@@ -2,7 +2,8 @@
 local requests, names = {}, {}
 
 -- The trait is r (renewed), f (fixed, or kept after its release) or d (its client says that Redis is durable).
--- It and the fields after it are missing where an earlier release wrote the record.
+-- A party is "tokens/callers/turn": the request stands for several callers of one client, or did.
+-- The trait and the fields after it are missing where an earlier release wrote the record.
 local function request(id)
   local r = requests[id]
   if r ~= nil then return r end
@@ -10,11 +11,11 @@ local function request(id)
   r = false
   if packed then
     local key, mode, weight, limit, granted, deadline, serial, since, listens, asks_at, batch, results,
-      trait, grace, last_era, window, client_time = cmsgpack.unpack(packed)
+      trait, grace, last_era, window, client_time, party = cmsgpack.unpack(packed)
     r = {id = id, key = key, mode = mode, weight = weight, limit = limit, token = granted,
       deadline = deadline, serial = serial, since = since, listens = listens, asks_at = asks_at,
       batch = batch, results = results,
-      trait = trait, grace = grace, era = last_era, window = window, client_time = client_time}
+      trait = trait, grace = grace, era = last_era, window = window, client_time = client_time, party = party}
   end
   requests[id] = r
   return r
