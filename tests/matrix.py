@@ -30,6 +30,7 @@ COMBINATIONS = [
     Combination("3.13", "redis-server=8", "redis django", "3", f"contract deployments hazards {DJANGO}"),
     Combination("3.12", "valkey-server=9.0", "redis==6.4.0", "3", "faults hazards/test_exit.py hazards/test_fork.py"),
 ]
+HOSTS = ["kvrocks", "no-info", "allkeys-lru"]
 
 
 def run(combination):
@@ -51,6 +52,15 @@ def run(combination):
     return subprocess.run(pytest, cwd=ROOT, env=os.environ | settings).returncode
 
 
+def run_on(host):
+    """The contract suite, on a server as a provider runs it."""
+    print(f"== {host}", flush=True)
+    settings = {"REDLATCH_TEST_HOST": host}
+    pytest = [sys.executable, "-m", "pytest", "-q", "-n", "6", "-k", "standalone", "tests/contract"]
+    return subprocess.run(pytest, cwd=ROOT, env=os.environ | settings).returncode
+
+
 if __name__ == "__main__":
     chosen = [each for each in COMBINATIONS if not sys.argv[1:] or each.python in sys.argv[1:]]
-    sys.exit(max([run(combination) for combination in chosen]))
+    hosts = [each for each in HOSTS if not sys.argv[1:] or each in sys.argv[1:]]
+    sys.exit(max([*map(run, chosen), *map(run_on, hosts)]))

@@ -6,7 +6,9 @@ import sys
 
 import pytest
 
+from redlatch import testing
 from redlatch.cli.options import DURATION
+from tests.faults.scene import Scene
 from tests.support.waiting import until
 
 
@@ -51,6 +53,26 @@ def test_an_outage_is_never_taken_for_busy(cli, server):
     assert (done.returncode, done.stdout) == (69, "")
     assert server.address in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def test_with_no_limit_it_waits_out_an_outage_and_says_so_once(start, server):
+    server.kill()
+    waiting = start("run", "job", "--", "echo", "ran")
+    assert "waiting until Redis is back" in waiting.stderr.readline()
+    server.start()
+    assert (*waiting.communicate(timeout=30), waiting.returncode) == ("ran\n", "", 0)
+
+
+def test_a_wrong_password_is_not_waited_out(cli):
+    with testing.server(password="right") as server:
+        assert cli("run", "--url", f"redis://:wrong@{server.address}", "job", "--", "true").returncode == 69
+
+
+def test_durable_skips_the_pause_after_a_restart(cli):
+    with testing.server("appendonly yes", "appendfsync always") as server, Scene(server) as scene:
+        scene.skip_grace()
+        server.restart()
+        assert cli("run", "-n", "--durable", "--grace", "1h", "--url", server.url, "job", "--", "true").returncode == 0
 
 
 def test_no_url(cli):

@@ -8,7 +8,7 @@ import pytest
 from .faces import FACES
 from .kinds import kinds_on
 from .stage import Stage
-from .topologies import EVERYWHERE, STARTERS, MemorySite, Site
+from .topologies import EVERYWHERE, HOST, STARTERS, MemorySite, Site
 
 
 def pytest_generate_tests(metafunc):
@@ -42,7 +42,9 @@ def sites(request):
 
 
 @pytest.fixture
-def stage(sites, topology, face):
+def stage(sites, topology, face, monkeypatch):
+    if HOST == "kvrocks":
+        monkeypatch.setenv("REDLATCH_DURABLE", "1")
     return Stage(face, topology, MemorySite() if topology == "memory" else sites[topology].aged())
 
 

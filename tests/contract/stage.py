@@ -10,7 +10,7 @@ from pathlib import Path
 
 from .faces import PATIENCE
 from .kinds import kinds_on
-from .topologies import GRACE, REDLOCKS
+from .topologies import GRACE, HOST, REDLOCKS
 
 RECORD = re.compile(rb"~redlatch:[^:]+:(state|index|canary|node|node-canary)")
 
@@ -38,6 +38,8 @@ class Stage:
         self.kinds = kinds_on(topology)
         self.prefix = f"{uuid.uuid4().hex[:12]}:"
         self.sleep, self.spawn, self.result = face.sleep, face.spawn, face.result
+        if HOST in ("kvrocks", "no-info"):
+            site.skip_first_pause(self.prefix)
         self._target = site.target(face)
         self._clients = []
         self._processes = []
@@ -114,7 +116,7 @@ class Stage:
 
     def process(self, role, *arguments):
         """Another process with this face, deployment and prefix. See `others.py`."""
-        setting = self.face.name, self.topology, self.site.deployment.url, self.prefix
+        setting = self.face.name, self.topology, self.site.url, self.prefix
         command = [sys.executable, "-m", "tests.contract.others", role, *setting, *map(str, arguments)]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         self._processes.append(subprocess.Popen(command, cwd=Path(__file__).parents[2], text=True, **pipes))

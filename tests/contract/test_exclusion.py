@@ -115,7 +115,7 @@ async def test_a_block_may_release_early(stage, locks, rival):
 
 async def test_prefixes_keep_locks_apart(stage, locks):
     async with locks.lock("a"):
-        assert await stage.is_free(stage.connect(prefix="other" + stage.prefix).lock("a"))
+        assert await stage.is_free(stage.connect(prefix="other" + stage.prefix, grace=0).lock("a"))
 
 
 @only(*ON_REDIS)

@@ -6,8 +6,11 @@ import uuid
 import redis
 import redis.asyncio
 
+import redlatch
 from redlatch import testing
 from redlatch._stores.memory.store import MemoryLocation
+from tests.faults.scene import BACKDATE
+from tests.support.kvrocks import kvrocks
 from tests.support.waiting import until
 
 GRACE = 2
@@ -20,8 +23,16 @@ def _degraded_redlock():
     return deployment
 
 
+# What REDLATCH_TEST_HOST can put in the place of the stock server.
+HOSTS = {
+    "": testing.server,
+    "kvrocks": kvrocks,
+    "no-info": lambda: testing.server("user app on >secret ~* &* +@all -info"),
+    "allkeys-lru": lambda: testing.server("maxmemory 200mb", "maxmemory-policy allkeys-lru"),
+}
+HOST = os.environ.get("REDLATCH_TEST_HOST", "")
 STARTERS = {
-    "standalone": testing.server,
+    "standalone": HOSTS[HOST],
     "redlock": testing.redlock,
     "degraded": _degraded_redlock,
     # Nothing fails over here, however busy the machine is.
@@ -67,6 +78,7 @@ class Site:
     def __init__(self, deployment):
         self.deployment = deployment
         self.primaries = {server: server.redis() for server in deployment.primaries()}
+        self.url = deployment.url.replace("://", "://app:secret@") if HOST == "no-info" else deployment.url
         self._aged = False
 
     def aged(self):
@@ -76,6 +88,11 @@ class Site:
             lambda: all(node.info("server")["uptime_in_seconds"] > GRACE for node in nodes)
         )
         return self
+
+    def skip_first_pause(self, prefix):
+        """For a server that cannot prove a first use."""
+        with redlatch.connect(self.url, prefix=prefix, grace=0) as locks, locks.lock("first use"):
+            self.primaries[self.deployment].eval(BACKDATE, 1, f"{prefix}~redlatch:0:state")
 
     def homes(self, key):
         """The clients of the primaries that keep the key."""
@@ -87,7 +104,7 @@ class Site:
         """A URL or several, or with REDLATCH_TEST_PROTOCOL set, the user's own redis-py clients."""
         deployment = self.deployment
         if not (protocol := int(os.environ.get("REDLATCH_TEST_PROTOCOL") or 0)):
-            return deployment.target
+            return self.url if HOST else deployment.target
         library = redis.asyncio if face.name == "asyncio" else redis
         if isinstance(deployment, testing.Cluster):
             return library.RedisCluster.from_url(deployment.url, protocol=protocol)

@@ -69,7 +69,9 @@ def answer(lock):
 # Dates the last loss of every slot and Cluster node to 1970. Nothing else about the records changes.
 BACKDATE = """
 local field = string.find(KEYS[1], 'node$') and '#since' or '#checked'
-local values = {cmsgpack.unpack(redis.call('HGET', KEYS[1], field))}
+local packed = redis.call('HGET', KEYS[1], field)
+if not packed then return end
+local values = {cmsgpack.unpack(packed)}
 values[2] = 1
 if field == '#checked' then values[3] = 1 end
 redis.call('HSET', KEYS[1], field, cmsgpack.pack(unpack(values, 1, 9)))

@@ -49,7 +49,12 @@ replicas_option = click.option(
 
 
 def deployment_options(command: F) -> F:
-    """Adds `target`, `prefix` and `grace`, as `redlatch.connect` takes them."""
+    """Adds `target`, `prefix`, `grace` and `durable`, as `redlatch.connect` takes them."""
+    command = click.option(
+        "--durable/--no-durable",
+        default=None,
+        help="The server never comes back with older data, so a restart needs no pause.  [default: REDLATCH_DURABLE]",
+    )(command)
     command = click.option(
         "--grace",
         type=DURATION,

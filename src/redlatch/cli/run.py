@@ -11,7 +11,8 @@ from typing import Any
 
 import click
 
-from .. import Client, Lease, Lock, LockRecovering, connect
+from .. import Client, Lease, Lock, LockRecovering, LockUnavailable, connect
+from .._port import Failure
 from .options import DURATION, deployment_options, interop_option, replicas_option
 from .reporting import BUSY, CANNOT_EXECUTE, NOT_FOUND, SIGNALLED, complain
 
@@ -121,6 +122,12 @@ def _acquire(lock: Lock, wait: float | None) -> Lease | None:
                     complain(str(recovering))
                 # Not in the queue, where every host's `-n` job would get a turn.
                 time.sleep(recovering.remaining)
+            except LockUnavailable as outage:
+                if wait is not None or Failure.of(outage).lasting:
+                    raise
+                complain(f"waiting until Redis is back: {outage}")
+                logging.getLogger().setLevel(logging.ERROR)
+                wait = -1
     finally:
         logging.getLogger().setLevel(logging.ERROR)
 

@@ -14,14 +14,19 @@ __all__ = ["PROMISES", "Finding", "Report", "diagnose"]
 
 
 def diagnose(
-    target: object = None, *, prefix: str | None = None, grace: float | timedelta | None = None, replicas: int = 0
+    target: object = None,
+    *,
+    prefix: str | None = None,
+    grace: float | timedelta | None = None,
+    replicas: int = 0,
+    durable: bool | None = None,
 ) -> Report:
     """Examine every server of a deployment. Pass the values that its clients give to `redlatch.connect`.
 
     What is wrong with the deployment, an outage included, is a finding and not an exception.
     """
     target = urls_from_environment()[1] if target is None else target
-    with connect(target, prefix=prefix, grace=grace, replicas=replicas) as locks:
+    with connect(target, prefix=prefix, grace=grace, replicas=replicas, durable=durable) as locks:
         deployment = survey(target, default_prefix(prefix, None))
         findings = list(examine(deployment, grace_period(grace), replicas))
         if all(finding.level != "failure" for finding in findings):

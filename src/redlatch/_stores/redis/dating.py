@@ -1,12 +1,13 @@
 """Evidence from outside a slot's records of when they were lost: the script cache, and a Cluster's nodes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..._runtime.signal import Signal, ignore
+from ..._runtime.signal import Signal
 from .keyspaces import Keyspace, Runner
-from .scripts import NODE, Script
-from .transport.call import Command, Failure
+from .marks import Marks
+from .scripts import NODE
+from .transport.call import Failure
 
 JUST_NOW = -1
 MOST_SURVEYS = 5
@@ -29,7 +30,8 @@ class Origin:
 
     signature: bytes
     since: int
-    primaries: bytes = b""  # the signatures of those from which the slot may have come
+    time: int  # when that was so
+    primaries: bytes = b""  # "signature:since" of each from which the slot may have come
     used: bool = False  # the slot has had records on this node
 
 
@@ -46,39 +48,38 @@ class NodeLook:
 
 
 class Dating:
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: Runner, marks: Marks) -> None:
         self._runner = runner
         self._topology = runner.topology
-        # Scripts outlive DEL, eviction and flushes. So this one, which does nothing, shows that there were records.
-        self._marker = Script(b"-- redlatch %b" % runner.keys.family)
+        self._marks = marks
         self._surveyed: tuple[int, list[NodeLook]] | None = None
 
     async def marked(self, keyspace: Keyspace) -> bool:
-        reply = await self._topology.request(*self._marker.by_digest, 1, keyspace.state, slot=keyspace.slot)
+        reply = await self._marks.find_marker(keyspace)
         if isinstance(reply, Failure) and reply.code == "NOSCRIPT":
             return False
         answered(reply)
         return True
 
-    def mark(self, keyspace: Keyspace) -> None:
-        """Note that the slot has records. It is sent ahead of anything that could be granted."""
-        if self._topology.clustered:
-            home = self._home(keyspace.slot)
-            self._topology.send(Command(("HSET", self._record(home), keyspace.slot, ""), ignore, home))
-        self._topology.send(Command((*self._marker.in_full, 1, keyspace.state), ignore, keyspace.slot))
-
     async def origin(self, keyspace: Keyspace, writes: bool = True) -> Origin:
         """In a Cluster. A slot that was moved here may have lost its records just before, on any other node."""
-        own = await self._date_node(self._home(keyspace.slot), keyspace.slot, writes)
+        own = await self._date_node(self._marks.home(keyspace.slot), keyspace.slot, writes)
+        origin = Origin(own.signature, own.since, own.time, used=bool(own.used))
         if own.since == JUST_NOW or not own.imports:
-            return Origin(own.signature, own.since, used=bool(own.used))
+            return origin
         try:
             nodes = await self._survey(writes)
+            used = origin.used or await self._used_elsewhere(keyspace.slot)
         except Unanswered:
-            return Origin(own.signature, JUST_NOW, used=bool(own.used))
+            return replace(origin, since=JUST_NOW)
         dates = [own.since, *(node.since for node in nodes)]
-        primaries = b" ".join(node.signature for node in nodes)
-        return Origin(own.signature, JUST_NOW if JUST_NOW in dates else max(dates), primaries, bool(own.used))
+        primaries = b" ".join(b"%b:%d" % (node.signature, node.since) for node in nodes)
+        return replace(origin, since=JUST_NOW if JUST_NOW in dates else max(dates), primaries=primaries, used=used)
+
+    async def _used_elsewhere(self, slot: int) -> bool:
+        homes = self._topology.home_slots() if self._runner.keys.only_slot is None else []
+        answers = [self._topology.request("HEXISTS", self._marks.node_record(home), slot, slot=home) for home in homes]
+        return sum([answered(await answer) for answer in answers]) > 0
 
     async def _survey(self, writes: bool) -> list[NodeLook]:
         """All the primaries. What they lose from now on cannot matter here until we learn of another move."""
@@ -101,7 +102,7 @@ class Dating:
             return NodeLook(look.signature, look.time, look.provable, look.provable, 0, look.imports)
 
         def ask(signature: bytes, date: int) -> Signal:
-            keys = self._record(home), runner.keys.own(home, b"node-canary")
+            keys = self._marks.node_record(home), runner.keys.own(home, b"node-canary")
             return runner.evaluate(NODE, home, keys, slot, signature, date)
 
         look = NodeLook(*answered(await ask(b"", 0)))
@@ -115,10 +116,3 @@ class Dating:
         if date == JUST_NOW:
             answered(await self._topology.witness(home))
         return NodeLook(*answered(await ask(look.signature, date)))
-
-    def _home(self, slot: int) -> int:
-        only_slot = self._runner.keys.only_slot
-        return self._topology.home_slot(slot) if only_slot is None else only_slot
-
-    def _record(self, home: int) -> bytes:
-        return self._runner.keys.own(home, b"node")

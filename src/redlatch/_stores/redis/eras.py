@@ -1,13 +1,13 @@
 """The client's part in noticing lost state: lua/era.lua gives the verdict, and this module the date."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from ..._runtime.clock import now
 from ..._runtime.signal import start
 from ...records import Pause
 from .dating import JUST_NOW, Dating, Origin, Unanswered, answered
 from .keyspaces import NO_ERA, Keyspace, Runner, ScriptCall
+from .marks import Marks
 from .scripts import ERA, REINDEX
 from .sharding import Sharding
 from .store import Context
@@ -23,6 +23,7 @@ MISDATED = b"misdated"  # we heard from other records after these claim to have 
 ADOPTED = b"adopted"  # they are unbroken, and were last checked by an earlier release
 
 MOST_LOOKS = 5
+NO_ORIGIN = Origin(b"", JUST_NOW, 0)
 REASONS = {
     MISSING: "Redis has just started, or the locks' records were flushed, deleted or evicted",
     CHANGED: "Redis has restarted or failed over",
@@ -69,7 +70,8 @@ class Eras:
         self._grace = round(context.grace * 1000)
         self._durable = context.durable
         self._id_prefix = context.ids.id_prefix
-        self._dating = Dating(runner)
+        self._marks = Marks(runner, context.grace)
+        self._dating = Dating(runner, self._marks)
         self.sharding = Sharding(runner)
         self._held_up: dict[Keyspace, list[ScriptCall]] = {}
         runner.on_new_era = self._hold_up
@@ -128,33 +130,40 @@ class Eras:
         origin = await self._dating.origin(keyspace)
         if origin.used:
             return await self._look(keyspace)
-        return await self._look(keyspace, (MISSING, origin.signature, NO_ERA, origin.since, origin.primaries))
+        return await self._look(keyspace, MISSING, NO_ERA, origin)
 
     async def _date(self, keyspace: Keyspace, look: Look) -> Look:
         verdict = MISDATED if look.verdict == UNBROKEN else look.verdict
         origin = await self._origin(keyspace, look)
         if origin.since == JUST_NOW:
             answered(await self._topology.witness(keyspace.slot))
-        return await self._look(keyspace, (verdict, origin.signature, look.era, origin.since, origin.primaries))
+        return await self._look(keyspace, verdict, look.era, origin)
 
     async def _origin(self, keyspace: Keyspace, look: Look, writes: bool = True) -> Origin:
         """Since when this server has had all that was granted in the slot, going by a look that found a loss."""
         if look.verdict not in (MISSING, CHANGED, ADOPTED):
-            return Origin(look.signature, JUST_NOW)
+            return Origin(look.signature, JUST_NOW, look.time)
         if self._topology.clustered:
             origin = await self._dating.origin(keyspace, writes)
             since = look.provable if look.verdict == ADOPTED else origin.since
             doubtful = origin.used and look.verdict != CHANGED
         else:
-            origin, since = Origin(look.signature, look.provable), look.provable
+            origin, since = Origin(look.signature, look.provable, look.time), look.provable
             doubtful = since != JUST_NOW and await self._dating.marked(keyspace)
         if doubtful or (since != JUST_NOW and _heard_later(keyspace, look, since)):
             since = JUST_NOW
-        return Origin(origin.signature, since, origin.primaries)
+        return replace(origin, since=since)
 
     async def _look(
-        self, keyspace: Keyspace, dated: tuple[Any, ...] = (b"", b"", b"", 0, b""), writes: bool = True
+        self,
+        keyspace: Keyspace,
+        verdict: bytes = b"",
+        era: bytes = b"",
+        origin: Origin = NO_ORIGIN,
+        writes: bool = True,
     ) -> Look:
+        """With an earlier look's verdict and era, and their origin, this starts the new era."""
+        dated = verdict, origin.signature, era, origin.since, origin.time, origin.primaries
         topology = self._topology
         epoch = topology.epoch
         facts = int(not writes), self._grace, epoch, int(topology.clustered), *dated
@@ -168,7 +177,7 @@ class Eras:
         whole = look.indexed
         while not whole:
             whole = answered(await self._runner.run(REINDEX, keyspace, (), self._id_prefix))
-        self._dating.mark(keyspace)
+        self._marks.leave(keyspace)
         keyspace.enter(look.era, self._runner.client_time(look.local(look.changed)))
 
 

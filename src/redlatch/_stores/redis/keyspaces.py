@@ -29,6 +29,7 @@ class Keyspace:
         "link",
         "listens",
         "loss",
+        "marked",
         "requests",
         "resubscribe_at",
         "slot",
@@ -51,6 +52,7 @@ class Keyspace:
         self.loss = 0  # when that era began, as a `client_time`
         self.token = 0  # the last that we were given in it
         self.heard = -NEVER  # a moment at which it was still in force
+        self.marked = False  # nothing more is to be done to show that it has had records
 
     def enter(self, era: bytes, loss: int) -> None:
         if era != self.era:
@@ -69,6 +71,7 @@ class Runner:
         self.topology = topology
         self.keys = keys
         self.on_new_era: Callable[[ScriptCall], None]
+        self.on_use: Callable[[Keyspace], None]
         self.keyspaces: dict[int, Keyspace] = {}
         self._client = client
         self._token_step = token_step
@@ -156,7 +159,7 @@ class ScriptCall(Call):
 
     def fail(self, failure: Failure) -> None:
         if failure.code == "NOSCRIPT" and not self.in_full:
-            self.in_full = True
+            self.in_full, self.keyspace.marked = True, False
             self.resend()
         elif failure.code == NEW_ERA and self.detours < 8:
             self.runner.on_new_era(self)

@@ -271,6 +271,8 @@ def _hear(call: Batch, era: bytes) -> None:
         keyspace.era = era
     if era == keyspace.era:
         keyspace.heard = call.sent if call.sent < call.vouched else call.vouched
+        if not keyspace.marked:
+            call.runner.on_use(keyspace)
 
 
 def _under(request: Request) -> bytes:

@@ -3,7 +3,7 @@
 -- KEYS: the slot's own
 -- ARGV: the caller; "1" to write nothing; its grace; the Sentinels' epoch, or ""; "1" in a Cluster;
 --       the verdict, the server's signature and the era that are being dated; that date, or -1 for now;
---       the signatures of a Cluster's primaries
+--       when that date was found; "signature:since" for each of a Cluster's primaries
 -- Reply: see Look in eras.py
 --@include clock
 --@include caller
@@ -11,7 +11,9 @@
 --@include canary
 local FORMAT, DEFAULT_GRACE = 1, 10000
 local only_looks, grace, epoch, clustered = ARGV[2] == '1', ARGV[3] + 0, ARGV[4], ARGV[5] == '1'
-local dating, dated_signature, dated_era, date, primaries = ARGV[6], ARGV[7], ARGV[8], ARGV[9] + 0, ARGV[10]
+local dating, dated_signature, dated_era, primaries = ARGV[6], ARGV[7], ARGV[8], ARGV[11]
+-- More may have been lost since an old date was found.
+local date = now - ARGV[10] > 1000 and UNDATED or ARGV[9] + 0
 
 local stored = call('HMGET', STATE, '#format', '#era', '#token', '#checked', '#dropped',
   '#node', '#parent', '#primary', '#epoch', '#since', '#opens')
@@ -57,8 +59,9 @@ elseif known_era == era and known_token + 0 > token then
   verdict = 'rolled back'
 elseif not same_server() then
   -- A slot that has come from a node which is still a primary, without a break, has lost nothing.
-  local moved = was.signature and was.signature ~= signature and string.find(primaries, was.signature, 1, true)
-  verdict = moved and 'unbroken' or 'changed'
+  local source_since = was.signature and was.signature ~= signature and string.match(primaries, was.signature .. ':(%d+)')
+  verdict = source_since and source_since + 0 <= math.max(was.changed, token / 1000) and 'unbroken' or 'changed'
+  was.planted = nil
   -- Records that were in use after this process had started were brought here later.
   if token > started * 1000 then started = UNDATED end
 elseif reloaded(CANARY, was.planted) or swapped_back() then
@@ -76,7 +79,7 @@ if settles and not only_looks then
   if verdict == 'missing' then call('UNLINK', STATE, INDEX) end
 
   if verdict ~= 'unbroken' then
-    date = date == UNDATED and now or date
+    if date == UNDATED or (started == UNDATED and not clustered) then date = now end
     was.cause, was.changed = verdict, math.max(date, was.changed or 0)
     if verdict ~= 'changed' and verdict ~= 'reloaded' then was.lost = was.changed end
     was.lost = was.lost or math.min(math.floor(era / 1000), date)
@@ -113,8 +116,9 @@ if settles and not only_looks then
   if verdict == 'missing' then call('ZADD', INDEX, '0', '') end
   if not clustered then
     -- One long entry makes Redis hash a record for good, where it would search up to 512 entries in a row.
-    call('ZADD', INDEX, '0', LONG)
-    call('ZREM', INDEX, LONG)
+    local long = string.rep(' ', 256)
+    call('ZADD', INDEX, '0', long)
+    call('ZREM', INDEX, long)
   end
   local idle_size = 1
   for _, value in ipairs(call('HMGET', STATE, '#format', '#era', '#token', '#dropped', '#node', '#parent', '#primary',

@@ -15,11 +15,13 @@ if RECORD then
   local dated, date, planted
   if stored[1] then dated, date, planted = cmsgpack.unpack(stored[1]) end
   used = stored[2]
-  if dated == signature and date <= now and call('HLEN', RECORD_CANARY) > 0 and not reloaded(RECORD_CANARY, planted) then
+  local in_place = call('HLEN', RECORD_CANARY) > 0 and not reloaded(RECORD_CANARY, planted)
+  if dated == signature and date <= now and in_place then
     since = date
   elseif ARGV[2] == signature then
-    since = ARGV[3] + 0 == UNDATED and now or ARGV[3] + 0
+    since = (ARGV[3] + 0 == UNDATED or started == UNDATED) and now or ARGV[3] + 0
     call('HDEL', RECORD, label) -- lets the writes below through on a full server
+    if not in_place then call('HDEL', RECORD, '#since', '#since, without INFO') end
     call('HSET', RECORD, label, cmsgpack.pack(signature, since, plant(RECORD_CANARY)))
   end
 end
