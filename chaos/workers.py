@@ -25,7 +25,7 @@ from .network import connect_from
 from .plan import CHANGING_WORKER, GRACE, PEERS, RAISED_GRACE, TTL, Plan
 from .workload import Worker, roles
 
-MOST_WORKERS, MOST_ACTORS = 64, 32
+MOST_WORKERS, MOST_ACTORS = 64, 48
 # The first worker of each face is never killed, so that its memory can show a leak.
 FACES = ("blocking", "asyncio")
 FINISH_WITHIN = 30

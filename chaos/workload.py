@@ -15,9 +15,11 @@ from .plan import GRACE, LOWERED_TTL, PEERS, TTL, Plan
 
 # The hash tags put these on different shards, and python-redis-lock's two keys for a name in one slot.
 SLOW_NAMES = ("{a}job", "{b}job", "{c}job")
+HOT_NAME = "{a}stock"
 PERMITS = 3
 LOOK_EVERY = 0.02
 QUICK_THREADS, QUICK_TASKS = 2, 24
+HOT_THREADS, HOT_TASKS = 8, 16
 
 # The fenced store. A token of 0 stands for a library that has none, and always passes.
 STAMP = """
@@ -58,7 +60,7 @@ class Job(NamedTuple):
 
 
 def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], Job]]:
-    """Slow jobs are in mid-lease when a fault strikes. Quick ones are in mid-request."""
+    """When a fault strikes, slow jobs are in mid-lease, quick ones in mid-request, and hot ones in mid-hand-over."""
 
     plain = plan.comparing or plan.library in PEERS
     # A ttl below `grace` makes a deposed primary drop its holders while it is still believed.
@@ -87,12 +89,19 @@ def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], J
         names = tuple(f"{stem}:{index}" for index in random.sample(range(24), 2 if kind == "multi" else 1))
         return Job(kind, names, random.choice([0, 0, 0.002]), random.random() < 0.05, _weight(kind, random), ttls[0])
 
+    def hot(random):
+        kind = random.choice(["lock", "lock", "rlock", "write"])
+        # The rare long hold keeps the callers behind it waiting through a renewal, or past their timeouts.
+        seconds = random.uniform(0.1, 0.4) if random.random() < 0.001 else random.choice([0, 0, 0, 0.001])
+        return Job(kind, (HOT_NAME,), seconds, random.random() < 0.1, 1, ttls[0])
+
     first, second, third = SLOW_NAMES
     return [
         slow(["lock", "rlock", "multi"], first, second),
         slow(["read", "read", "write"], second),
         slow(counted or ["lock"], third),
         *[quick] * (QUICK_TASKS if awaits else QUICK_THREADS),
+        *[hot] * (HOT_TASKS if awaits else HOT_THREADS),
     ]
 
 
@@ -122,18 +131,23 @@ class Worker:
         self.journal.write("actor", self.name, actor, "begun", now())
         try:
             for serial in itertools.count():
-                last = self.board.stopping
+                last, job = self.board.stopping, role(random)
                 at_work[number] = True
                 if not self.board.moving:
-                    await self._do(role(random), actor, f"{actor}.{serial}", random, patient=last)
+                    await self._do(job, actor, f"{actor}.{serial}", random, patient=last)
                 at_work[number] = False
                 if last:
                     break
-                await _result(self.sleep(random.uniform(0, self.board.rest)))
+                await _result(self.sleep(self._rest(job, random)))
         except Exception:
             self.journal.write("actor", self.name, actor, traceback.format_exc(), now())
         else:
             self.journal.write("actor", self.name, actor, "finished", now())
+
+    def _rest(self, job, random):
+        longest = self.board.rest
+        # The hot name's callers come in waves, so that they wait together however seldom they come.
+        return longest - now() % longest if HOT_NAME in job.names else random.uniform(0, longest)
 
     async def _do(self, job, actor, grant, random, patient):
         lock = job.lock(self.homes[self.board.home])

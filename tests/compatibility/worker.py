@@ -6,16 +6,22 @@ which all processes of a machine share.
 
 import asyncio
 import inspect
+import itertools
 import json
+import os
+import struct
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import redlatch
 
 PERMITS = 2
+CROWD = 18
+TURN = struct.Struct("3q")
+FOREVER = 3600
 
 
 class Worker:
@@ -26,6 +32,7 @@ class Worker:
         threading.Thread(target=self.loop.run_forever, daemon=True).start()
         self.leases, self.valid_until = {}, {}
         self.history, self.stopping = {}, False
+        self.stalling = None
 
     def done(self, result):
         return asyncio.run_coroutine_threadsafe(result, self.loop).result() if inspect.iscoroutine(result) else result
@@ -118,6 +125,61 @@ class Worker:
         with ThreadPoolExecutor(len(roles)) as players:
             list(players.map(play, roles))
         return [turn for turns in self.history.values() for turn in turns]
+
+    def crowd(self, name, ledger, **options):
+        """Many threads or tasks take turns until told to stop, and their number of turns is the result.
+
+        A holder counts the turns in the ledger, lets others run, and adds its own in one write that no kill can cut.
+        """
+        file, last = os.open(ledger, os.O_WRONLY | os.O_APPEND), None
+
+        def count():
+            return os.fstat(file).st_size // TURN.size
+
+        def write(seen, lease):
+            """How long to stay inside."""
+            nonlocal last
+            os.write(file, TURN.pack(seen, lease.token, os.getpid()))
+            follows_one_of_ours, last = last == seen - 1, seen
+            if self.stalling and follows_one_of_ours:
+                self.stalling.set_result(seen + 1)
+                return FOREVER
+            return 0
+
+        def in_thread(lock):
+            turns = 0
+            while not self.stopping:
+                with lock as lease:
+                    seen = count()
+                    time.sleep(0.0001)
+                    time.sleep(write(seen, lease))
+                turns += 1
+            return turns
+
+        async def in_task(lock):
+            turns = 0
+            while not self.stopping:
+                async with lock as lease:
+                    seen = count()
+                    await asyncio.sleep(0)
+                    await asyncio.sleep(write(seen, lease))
+                turns += 1
+            return turns
+
+        async def in_tasks():
+            return await asyncio.gather(*map(in_task, locks))
+
+        kinds = itertools.islice(itertools.cycle(["lock", "rlock", "write"]), CROWD)
+        locks = [self.make(kind, name, **options) for kind in kinds]
+        if self.face == "asyncio":
+            return sum(self.done(in_tasks()))
+        with ThreadPoolExecutor(CROWD) as threads:
+            return sum(threads.map(in_thread, locks))
+
+    def stall(self):
+        """The next of the crowd to get the lock from another of it stays inside. Gives the ledger's count then."""
+        self.stalling = Future()
+        return self.stalling.result()
 
     def turns(self):
         return {role: len(turns) for role, turns in list(self.history.items())}
