@@ -20,6 +20,8 @@ def test_only_redlatch_sells_exactly_the_stock(cli):
     assert table["redlatch"][:2] == (100, 0)
     assert table["redlatch"][2] >= 1
     assert [done.stdout.count(fault) for fault in ("killed", "restarted Redis", "froze")] == [3, 3, 3]
+    speeds = re.findall(r"^(SET NX PX|redlatch) +[1-9][\d,]* +[\d.]+ s$", done.stdout, re.MULTILINE)
+    assert speeds == ["SET NX PX", "redlatch"]
 
 
 def test_the_users_server_is_unharmed(cli, server, locks):

@@ -16,7 +16,8 @@ from rich.table import Table
 
 from .. import LockRecovering, connect, testing
 from ..demo import shop
-from ..demo.sale import BUYERS, STOCK, TTL, Locking, Sale, SaleError, Tally, Venue
+from ..demo.buyers import PROCESSES, THREADS, TTL, Locking, Venue
+from ..demo.sale import RUSH_SECONDS, STOCK, SaleError, Speed, Tally, rush, with_faults
 from .options import DURATION, prefix_option, url_option
 from .reporting import SIGNALLED
 from .tables import console
@@ -29,8 +30,9 @@ from .tables import console
 def demo(target: str | None, prefix: str | None, grace: float) -> None:
     """Sell 100 items with no lock, with a plain SET NX PX lock, and with redlatch.
 
-    In each round a buyer is killed, Redis restarts empty, and a buyer is frozen past its lease. It runs on a
-    throwaway server. The exit status is 1 if redlatch oversold.
+    In each round a process of buyers is killed, Redis restarts empty, and a process is frozen past its lease. Then
+    each lock's sales a second are counted, with no faults. It runs on a throwaway server. The exit status is 1 if
+    redlatch oversold.
     """
     screen = console()
     logging.getLogger("redlatch").setLevel(logging.ERROR)  # the losses are staged, and are told as such
@@ -51,11 +53,17 @@ def demo(target: str | None, prefix: str | None, grace: float) -> None:
                 restart,
             )
             rounds = _rounds(venue, screen)
-            screen.print(f"A flash sale: {BUYERS} buyer processes, {STOCK} items in SQLite, leases of {TTL:g} s.")
+            buyers = f"{PROCESSES} processes of {THREADS} buyers"
+            screen.print(f"A flash sale: {buyers}, {STOCK} items in SQLite, leases of {TTL:g} s.")
             tallies = {each: _play(each, venue, folder / f"{each}.db", screen) for each in rounds}
+            screen.print("", _table(tallies), sep="")
+            screen.print(
+                f"\nThe same buyers for {RUSH_SECONDS:g} s, with no faults, no slow checkout and endless stock:"
+            )
+            speeds = {each: rush(each, venue, folder / f"{each} rush.db") for each in rounds if each != "no lock"}
     except (SaleError, testing.ServerError) as error:
         raise click.ClickException(str(error)) from None
-    screen.print("", _table(tallies), "", sep="")
+    screen.print("", _speed_table(speeds), "", sep="")
     screen.print(f"The code to copy: {shop.__file__}", soft_wrap=True)
     if tallies["redlatch"].oversold:
         raise click.ClickException("redlatch oversold")
@@ -86,17 +94,29 @@ def _play(locking: Locking, venue: Venue, database: Path, screen: Console) -> Ta
     # Without a refreshing thread, because the buyers are forked.
     with Progress(*columns, console=screen, auto_refresh=False, redirect_stderr=False) as progress:
         bar = progress.add_task("", total=STOCK)
-        sale = Sale(locking, venue, database, lambda sold: progress.update(bar, completed=sold, refresh=True))
+        sale = with_faults(locking, venue, database, lambda sold: progress.update(bar, completed=sold, refresh=True))
         with closing(sale.play()) as faults:
             for fault in faults:
                 screen.print(f"  {fault}")
         return sale.tally()
 
 
-def _table(tallies: dict[Locking, Tally]) -> Table:
+def _empty_table(*headings: str) -> Table:
     table = Table("", box=None, pad_edge=False)
-    for heading in ("Sold", "Oversold", "Late writes refused", "Longest wait"):
+    for heading in headings:
         table.add_column(heading, justify="right")
+    return table
+
+
+def _speed_table(speeds: dict[Locking, Speed]) -> Table:
+    table = _empty_table("Sales a second", "Longest wait")
+    for locking, speed in speeds.items():
+        table.add_row(locking, f"{speed.sales_a_second:,.0f}", f"{speed.longest_wait:.2f} s")
+    return table
+
+
+def _table(tallies: dict[Locking, Tally]) -> Table:
+    table = _empty_table("Sold", "Oversold", "Late writes refused", "Longest wait")
     for locking, tally in tallies.items():
         cells = str(tally.sold), str(tally.oversold), str(tally.late), f"{tally.longest_wait:.2f} s"
         table.add_row(locking, *cells, style="red" if tally.oversold else "green")
