@@ -60,7 +60,8 @@ def demo(target: str | None, prefix: str | None, grace: float) -> None:
             screen.print(
                 f"\nThe same buyers for {RUSH_SECONDS:g} s, with no faults, no slow checkout and endless stock:"
             )
-            speeds = {each: rush(each, venue, folder / f"{each} rush.db") for each in rounds if each != "no lock"}
+            locked: list[Locking] = [each for each in rounds if each != "no lock"]
+            speeds = {each: rush(each, venue, folder / f"{each} rush.db") for each in locked}
     except (SaleError, testing.ServerError) as error:
         raise click.ClickException(str(error)) from None
     screen.print("", _speed_table(speeds), "", sep="")
