@@ -30,8 +30,8 @@ class Client:
         else:
             self._nodes = [redis.Redis.from_url(server.url, **options) for server in deployment.servers]
 
-    def lock(self, name, ttl):
-        assert ttl == TTL
+    def lock(self, name, ttl, await_release):
+        assert ttl == TTL and await_release
         return Lock(self._library, self._nodes, name)
 
 

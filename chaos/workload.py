@@ -42,21 +42,22 @@ class Job(NamedTuple):
     updates: bool
     weight: int = 1
     ttl: float = TTL
+    await_release: bool = True
 
     @property
     def mode(self):
         return {"read": READ, "semaphore": PERMIT}.get(self.kind, EXCLUSIVE)
 
     def lock(self, locks):
-        name = self.names[0]
+        name, options = self.names[0], {"ttl": self.ttl, "await_release": self.await_release}
         match self.kind:
             case "read" | "write":
-                return getattr(locks.rwlock(name, ttl=self.ttl), self.kind)
+                return getattr(locks.rwlock(name, **options), self.kind)
             case "semaphore":
-                return locks.semaphore(name, PERMITS, permits=self.weight, ttl=self.ttl)
+                return locks.semaphore(name, PERMITS, permits=self.weight, **options)
             case "multi":
-                return locks.multi(self.names, ttl=self.ttl)
-        return getattr(locks, self.kind)(name, ttl=self.ttl)
+                return locks.multi(self.names, **options)
+        return getattr(locks, self.kind)(name, **options)
 
 
 def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], Job]]:
@@ -93,7 +94,7 @@ def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], J
         kind = random.choice(["lock", "lock", "rlock", "write"])
         # The rare long hold keeps the callers behind it waiting through a renewal, or past their timeouts.
         seconds = random.uniform(0.1, 0.4) if random.random() < 0.001 else random.choice([0, 0, 0, 0.001])
-        return Job(kind, (HOT_NAME,), seconds, random.random() < 0.1, 1, ttls[0])
+        return Job(kind, (HOT_NAME,), seconds, random.random() < 0.1, 1, ttls[0], await_release=random.random() < 0.7)
 
     first, second, third = SLOW_NAMES
     return [

@@ -65,6 +65,8 @@ def sale(tmp_path):
 def test_crowds_of_both_versions_take_turns(fleet, sale):
     for worker in fleet.start("old", "old", "new", "new"):
         sale.join(worker)
+    for worker in fleet.start("new", "new"):
+        sale.join(worker, await_release=False)
     for _ in range(5):
         sale.each_has_more_turns()
     sale.end_and_check()
