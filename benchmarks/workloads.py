@@ -146,7 +146,8 @@ def arrive(job, seat):
             visits.append(await _awaited_visit(job, make(job.tag), seat.counter, due))
 
     own_names = [f"{job.tag}:{seat.index}:{index}" for index in range(job.tasks)]
-    loop.run(_together(_awaited_visit(job, make(name), seat.counter, 0) for name in own_names))
+    for names in own_names, [job.tag] * WARMING_RIVALS:
+        loop.run(_together(_awaited_visit(job, make(name), seat.counter, 0) for name in names))
     with seat.timed() as end:
         arrivals, closing = iter([end - job.seconds + offset for offset in offsets]), end + CLOSING_TIME
         loop.run(_together(attend(arrivals, closing) for _ in range(job.tasks)))
