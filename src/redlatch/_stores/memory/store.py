@@ -118,7 +118,10 @@ class MemoryStore(Store[Ticket]):
         return ticket
 
     def ask(self, handles: Sequence[Ticket], together: bool = False) -> None:
-        self._reactor.soon(partial(self.renew, handles))
+        if handles[0].entry.returning:  # it must be back in the queue before the release that follows
+            self.renew(handles)
+        else:
+            self._reactor.soon(partial(self.renew, handles))
 
     def confirm(self, handles: Sequence[Ticket]) -> None:
         self.renew(handles)

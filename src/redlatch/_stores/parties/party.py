@@ -126,10 +126,12 @@ class Party(Events):
         holder.events.granted(member_id(self._id, self._turn), self._token + self._turn, self._valid_until)
 
     def leave(self, member: Member, done: Released) -> None:
-        self._unsettled[self], member.events = None, NOBODY
         if member not in self.members:
+            member.events = NOBODY
             done(True)
-        elif len(self.members) == 1:
+            return
+        self._unsettled[self], member.events = None, NOBODY
+        if len(self.members) == 1:
             self._end(done)
         elif self.state is WAITING:
             # Only the store's next answer tells a busy name from an outage.
@@ -161,8 +163,9 @@ class Party(Events):
         done(outcome)
 
     def _recount(self) -> None:
-        self._store.reserve(self.handle, self.tokens, len(self.members))
-        self._counted = len(self.members)
+        if self._counted is not None:  # else `mend` has yet to start it
+            self._store.reserve(self.handle, self.tokens, len(self.members))
+            self._counted = len(self.members)
 
     def settle(self) -> None:
         """From here on the grant is its present holder's alone, as if there had been no party."""

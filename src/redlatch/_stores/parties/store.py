@@ -29,6 +29,8 @@ class PartyStore(Store[Handle]):
     def new_handle(self, name: str, ask: Ask, events: Events, queues: bool, under: Handle | bytes | None) -> Handle:
         if name in self._latest and queues and self._suits_a_party(ask):
             return Member(name, ask, events)
+        if type(under) is Member:
+            under = self._own(under)
         self._latest[name] = handle = self._store.new_handle(name, ask, events, queues, under)
         return handle
 
@@ -97,13 +99,15 @@ class PartyStore(Store[Handle]):
         self._store.renew([self._own(handle) for handle in handles])
 
     def set_ttl(self, handle: Handle, ttl: float) -> float:
-        return self._store.set_ttl(self._own(handle), ttl)
+        valid_until = self._store.set_ttl(self._own(handle), ttl)
+        return min(valid_until, handle.ends) if type(handle) is Member else valid_until
 
     def limit(self, handle: Handle, ends: float) -> None:
-        if type(handle) is Member and handle.party is not None and handle.party.state is PASSING:
+        if type(handle) is Member:
             handle.ends = ends
-        else:
-            self._store.limit(self._own(handle), ends)
+            if handle.party is not None and handle.party.state is PASSING:
+                return
+        self._store.limit(self._own(handle), ends)
 
     def keep(self, handle: Handle, until: float) -> None:
         self._store.keep(self._own(handle), until)
