@@ -47,7 +47,7 @@ class User(Protocol):
 
 class Claim(Events):
     __slots__ = (
-        *("failure", "granted_at", "handle", "holds", "id", "key", "paused_until"),
+        *("awaited_in", "failure", "granted_at", "handle", "holds", "id", "key", "paused_until"),
         *("signals", "spec", "state", "store", "token", "valid_until"),
     )
 
@@ -60,6 +60,7 @@ class Claim(Events):
         self.holds = holds
         self.state = ASKING
         self.signals: tuple[Signal, ...] = ()
+        self.awaited_in = ASKING  # the state that its signals wait to see changed
         self.failure: Failure | None = None  # if that was the last news
         self.paused_until: float | None = None
         self.id = b""
@@ -73,13 +74,14 @@ class Claim(Events):
     def changed(self, deadline: float = NEVER, pushed: bool = False) -> Signal:
         """Await it for the next news."""
         signal = Signal(deadline, pushed)
-        self.signals += (signal,)
+        self.signals, self.awaited_in = (*self.signals, signal), self.state
         return signal
 
     def announce(self) -> None:
-        signals, self.signals = self.signals, ()
-        for signal in signals:
+        for signal in self.signals:
             signal.set()
+        # Last, so that a sweep can finish what a signal handler's exception cuts short.
+        self.signals = ()
 
     def queued(self, paused_until: float | None) -> None:
         if self.state in WAITING:

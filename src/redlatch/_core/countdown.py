@@ -9,7 +9,7 @@ from .._runtime.clock import NEVER
 from .._runtime.signal import within
 from .acquiring import take
 from .engine import Engine
-from .hold import Hold
+from .hold import RELEASED, Hold
 from .options import Spec
 from .waiting import OVERRUN, Wait
 
@@ -45,4 +45,5 @@ class Gate:
         try:
             return await take(hold, self.name, wait, under=self.run)
         finally:
+            hold.phase = RELEASED  # for a sweep, if a signal handler's exception skips the next line
             hold.drop()

@@ -59,8 +59,10 @@ class Engine:
         self._used = False
         idle, busy = moment - self._used_at, self.store.busy
         if not busy and (idle > REST_AFTER or (idle > 0 and (self.closed or self.client() is None))):
-            self._rest()
-            return
+            self.registry.sweep()
+            if not (busy := self.store.busy):
+                self._rest()
+                return
         self._ticks_quickly = busy or idle < SLOW_TICK
         self.reactor.call_at(moment + (QUICK_TICK if self._ticks_quickly else SLOW_TICK), self._tick)
         if moment >= self._sweep_at or idle > 0:

@@ -55,9 +55,11 @@ class Registry:
         return released
 
     def sweep(self) -> None:
-        """Release what nobody is left to release, and forget what has ended."""
+        """Wake whom nobody woke, release what nobody is left to release, and forget what has ended."""
         claims = self.claims()
         for claim in claims:
+            if claim.signals and claim.state is not claim.awaited_in:
+                claim.announce()
             for hold in claim.holds:
                 if hold.abandoned:
                     hold.drop()

@@ -18,6 +18,8 @@ Steps = Coroutine["Signal", None, T]
 
 # To be woken later than this shows that the process was paused or its event loop blocked.
 LATE = 0.05
+# A signal handler's exception can keep the caller that made an attempt from waking those who shared it.
+LOOK_AGAIN = 1.0
 
 
 class Signal:
@@ -54,8 +56,8 @@ class Turns:
         self._waiting: list[Signal] = []
         self._attempting = False
 
-    def wait(self) -> Signal:
-        self._waiting.append(turn := Signal())
+    def wait(self, deadline: float = NEVER) -> Signal:
+        self._waiting.append(turn := Signal(deadline))
         return turn
 
     def wake(self, error: LockError | None = None) -> None:
@@ -64,9 +66,9 @@ class Turns:
             turn.set(error)
 
     async def share(self, attempt: Callable[[], Steps[None]]) -> None:
-        """Make the attempt, or wait for the one that is under way and share its error. That one may be cancelled."""
+        """Make the attempt, or wait for the one that is under way and share its error. Ask again until it is done."""
         if self._attempting:
-            if (shared := await self.wait()) is not None:
+            if (shared := await self.wait(clock.now() + LOOK_AGAIN)) is not None:
                 raise copy.copy(shared)
             return
         failure = None

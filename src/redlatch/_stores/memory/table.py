@@ -285,26 +285,28 @@ class Table:
         return row
 
     def _serve_queue(self, row: Row) -> None:
+        # A notice is acted on after this operation. It goes first, so that no interrupt can leave a waiter untold.
         while row.queue:
             first = next(iter(row.queue))
             if self._now >= first.deadline or (row.kind == "countdown" and row.count is None):
+                first.notify()
                 del row.queue[first]
             elif row.admits(first):
+                first.notify()
                 self._grant(row, first)
             else:
                 if first.asks_at > row.expiry:  # it would sleep through a holder's expiry
                     first.asks_at = self._now
                     first.notify()
                 return
-            first.notify()
 
     def _grant(self, row: Row, entry: Entry) -> None:
         """A waiter keeps the deadline of its place, so that dead waiters lapse together."""
-        row.queue.pop(entry, None)
         if entry.share.mode != "countdown":
             row.add_holder(entry)
         entry.token, self._token = self._token + 1, self._token + entry.tokens
         entry.since, entry.forced = self._now, False
+        row.queue.pop(entry, None)
 
     def _tidy(self) -> None:
         while self._put_off:
