@@ -29,6 +29,8 @@ MOST_WORKERS, MOST_ACTORS = 64, 48
 # The first worker of each face is never killed, so that its memory can show a leak.
 FACES = ("blocking", "asyncio")
 FINISH_WITHIN = 30
+# For a worker of each face, so that its callers share a place in the queue even when the machine is overloaded.
+LOOSE_ORDER = 0.5
 PR_SET_PDEATHSIG = 1
 
 _forks = multiprocessing.get_context("fork")
@@ -125,7 +127,8 @@ class Workers:
         else:
             connect = redlatch.asyncio.connect if awaits else redlatch.connect
             grace = 0 if plan.library != "redlatch" else RAISED_GRACE if changing else GRACE
-            homes = [connect(target, ttl=TTL, grace=grace) for target in (self._arena.target, self._store.url)]
+            options = {"ttl": TTL, "grace": grace} | ({"order_within": LOOSE_ORDER} if index % 3 == 0 else {})
+            homes = [connect(target, **options) for target in (self._arena.target, self._store.url)]
             errors = redlatch.LockUnavailable, redlatch.LockLost
         store = (redis.asyncio if awaits else redis).Redis.from_url(self._store.url, socket_timeout=None)
         sleep = asyncio.sleep if awaits else time.sleep

@@ -20,6 +20,7 @@ PERMITS = 3
 LOOK_EVERY = 0.02
 QUICK_THREADS, QUICK_TASKS = 2, 24
 HOT_THREADS, HOT_TASKS = 8, 16
+WAVE = 0.25
 
 # The fenced store. A token of 0 stands for a library that has none, and always passes.
 STAMP = """
@@ -72,7 +73,10 @@ def roles(plan: Plan, awaits: bool, changing: bool) -> list[Callable[[Random], J
             kind = random.choice(kinds)
             seconds = random.uniform(0.1, 1.5) * TTL
             wanted = names if kind == "multi" else names[:1]
-            return Job(kind, wanted, seconds, True, _weight(kind, random), random.choice(ttls))
+            # A multi-lock starts again if one name lapses while it waits for the next. With the shorter ttl, an
+            # overloaded machine makes that happen so often that the caller looks stuck.
+            ttl = ttls[0] if kind == "multi" else random.choice(ttls)
+            return Job(kind, wanted, seconds, True, _weight(kind, random), ttl)
 
         return choose
 
@@ -146,9 +150,8 @@ class Worker:
             self.journal.write("actor", self.name, actor, "finished", now())
 
     def _rest(self, job, random):
-        longest = self.board.rest
-        # The hot name's callers come in waves, so that they wait together however seldom they come.
-        return longest - now() % longest if HOT_NAME in job.names else random.uniform(0, longest)
+        # The hot name's callers come in waves. Else each would ask alone, as it left the name a moment ago.
+        return WAVE - now() % WAVE if HOT_NAME in job.names else random.uniform(0, self.board.rest)
 
     async def _do(self, job, actor, grant, random, patient):
         lock = job.lock(self.homes[self.board.home])
