@@ -111,6 +111,8 @@ class Referee:
         self._stops_waiting(attempt)
         assert hold.remaining, f"{attempt} was not valid when it was given"
         outer = next((each for each in self._inside if each.hold.claims == hold.claims), None)
+        window = min(spec.ask.ttl, spec.ask.grace or NEVER)
+        assert outer or hold.remaining <= window + EXACT, f"{attempt} is valid for more than its window"
         attempt.granted = hold.claims[-1].granted_at
         attempt.earliest_end = outer.earliest_end if outer else attempt.granted + spec.longest_hold
         attempt.latest_end = outer.latest_end if outer else attempt.granted + spec.longest_hold
@@ -166,7 +168,7 @@ class Referee:
                 attempt.latest_end = attempt.granted + hold.claims[0].spec.max_hold
 
     def leaves_unbroken(self, attempt):
-        # Only the store knows of a forced release, and the caller may not have waited for its word.
+        # Only the store knows of a forced release, and not every release waits for its word.
         if not self._forced(attempt):
             assert not attempt.overtaken_by, f"no silent loss: {attempt} never heard of {attempt.overtaken_by}"
 

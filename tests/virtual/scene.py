@@ -50,9 +50,9 @@ class WatchedTable(Table):
 class Scene:
     """`delay` is the longest trip on a wire, and `lag` the longest that a woken caller waits to run."""
 
-    def __init__(self, world=None, delay=0.001, lag=0.0, order_within=0.01, most_tokens=NEVER):
+    def __init__(self, world=None, delay=0.001, lag=0.0, patience=0.1, order_within=0.01, most_tokens=NEVER):
         self.world = world or World(0)
-        self.delay, self.lag, self.order_within = delay, lag, order_within
+        self.delay, self.lag, self.patience, self.order_within = delay, lag, patience, order_within
         self.table = WatchedTable(most_tokens)
         self.clients, self.callers = [], []
         self.troubled = False
@@ -91,7 +91,7 @@ class Client:
         self.scene, self.world, self.name = scene, scene.world, name
         self.process = Process(self.world, threads)
         store = MemoryStore(scene.table, self.process, grace)
-        self.wire = Wire(store, self.process, scene.delay) if wired else None
+        self.wire = Wire(store, self.process, scene.delay, scene.patience) if wired else None
         self.engine = Engine(PartyStore(self.wire or store, scene.order_within), self.process, [], lambda: self)
         self.interrupted = False
         self.troubled_until = -NEVER  # by the last pause, cut, interrupt or close
@@ -116,7 +116,8 @@ class Client:
         self.process.paused_until = NEVER
 
     def cut(self, seconds, requests_pass=True):
-        self.trouble(seconds, "loses its replies for" if requests_pass else "is cut off for", seconds)
+        what = "loses its replies for" if requests_pass else "is cut off for"
+        self.trouble(seconds + self.scene.patience, what, seconds)
         self.wire.cut(seconds, requests_pass)
 
 
@@ -135,6 +136,11 @@ class Caller(Task):
 
     def note(self, *what):
         self.world.note(self.name, *what)
+
+    def stall(self, seconds):
+        """Stop the whole world in the middle of this caller's own code."""
+        self.client.trouble(seconds, "stalls for", seconds)
+        self.world.now += seconds
 
     async def run(self, steps):
         try:
@@ -214,6 +220,12 @@ class Caller(Task):
                 await self.release(lease)
         finally:
             running[0] = None
+
+    async def hold(self, lock, seconds=0.0):
+        """Gives the lease, once it has been released."""
+        async with self.block(lock) as lease:
+            await self.sleep(seconds)
+        return lease
 
     async def holding(self, name, spec, body):
         async with self._block(Hold((name,), spec)) as lease:

@@ -21,6 +21,7 @@ def play(cast, seed):
         world,
         delay=pick([0.0002, 0.002, 0.01]),
         lag=pick([0, 0.0001, 0.003]),
+        patience=pick([0.1, 0.1, 0.8]),
         order_within=pick([0.01, 0.01, 0.01, 0.05, 0]),
         most_tokens=pick([NEVER, NEVER, 1, 2]),
     )
@@ -136,7 +137,8 @@ def hot_name(scene, spawn):
     random = scene.world.random
     options = some_options(random)
     for _ in range(random.randint(4, 12)):
-        spawn(worker, partial(random.choice([locks.lock, locks.rlock, writer]), "a"), options, random.randint(1, 2))
+        make = partial(random.choice([locks.lock, locks.rlock, writer]), "a")
+        spawn(worker, make, some_options(random) if random.random() < 0.1 else options, random.randint(1, 2))
 
 
 def every_kind(scene, spawn):

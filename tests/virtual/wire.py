@@ -3,10 +3,9 @@
 from collections import deque
 from functools import partial
 
-from redlatch._port import NOBODY, Events, Failure, Handle
+from redlatch._port import NOBODY, TIME_UP, Events, Failure, Handle
 from redlatch._runtime.signal import Signal, ignore, start
 
-PATIENCE = 0.1
 SILENCE = Failure("the wire is cut")
 
 
@@ -17,7 +16,7 @@ class Line(Handle, Events):
         self.name, self.events, self.queues = name, events, queues
         self._wire, self._new_far_handle = wire, new_far_handle
         self.far = new_far_handle(self)
-        self.asked = self.told_of_grant = False
+        self.asked = self.told_of_grant = self.broken = False
         self.reservation = self._grant = None
         self.valid_until = 0.0
         self.renewals_sent = self.renewals_landed = 0
@@ -46,6 +45,7 @@ class Line(Handle, Events):
         self._wire.reply(lambda: self.events.failed(failure))
 
     def lost(self, reason):
+        self.broken = self.told_of_grant and reason != TIME_UP
         self._wire.reply(lambda: self.told_of_grant and self.events.lost(reason))
 
     def ended(self):
@@ -62,11 +62,11 @@ class Line(Handle, Events):
 
 
 class Wire:
-    """A `Store` in front of another. Each message takes up to `delay`."""
+    """A `Store` in front of another. Each message takes up to `delay`, and a cut is noticed after `patience`."""
 
-    def __init__(self, far, process, delay):
+    def __init__(self, far, process, delay, patience):
         self.world = process.world
-        self._far, self._process, self._delay = far, process, delay
+        self._far, self._process, self._delay, self._patience = far, process, delay, patience
         self.lines = {}
         self._requests, self._replies = deque(), deque()
         self._unanswered = {}
@@ -78,13 +78,13 @@ class Wire:
         self._no_replies_until = max(self._no_replies_until, self.world.now + seconds)
         if not requests_pass:
             self._no_requests_until = self._no_replies_until
-        self.world.at(self.world.now + PATIENCE, self._notice_silence, self._process)
+        self.world.at(self.world.now + self._patience, self._notice_silence, self._process)
 
     def _notice_silence(self):
         if self.world.now >= self._no_replies_until:
             self.confirm(list(self.lines))
             return
-        self.world.at(self.world.now + PATIENCE, self._notice_silence, self._process)
+        self.world.at(self.world.now + self._patience, self._notice_silence, self._process)
         for line in list(self.lines):
             line.events.failed(SILENCE)
         for call in list(self._unanswered):
@@ -134,8 +134,14 @@ class Wire:
         for line in lines:
             line.events = NOBODY
             self.lines.pop(line, None)
+
+        def land(answer):
+            # The far store has let go of a lease that it reported lost, and would not report that again.
+            broken = any(line.broken for line in asked)
+            self._far.release([line.far for line in asked], lambda unbroken: answer(unbroken and not broken))
+
         if asked:
-            self._call(lambda answer: self._far.release([line.far for line in asked], answer), done)
+            self._call(land, done)
         else:
             done(True)
 

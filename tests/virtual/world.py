@@ -38,7 +38,7 @@ class World:
         self.seed = seed
         self.random = random.Random(seed)
         self.now = 0.0
-        self.warnings = []
+        self.steps = []  # when each began
         self._agenda = []
         self._order = itertools.count()
         self._trace = []
@@ -62,6 +62,7 @@ class World:
                     self.at(process.paused_until + self.random.random() / 1000, action, process)
                 continue
             self.now = max(when, self.now + STEP)
+            self.steps.append(self.now)
             action()
             check()
         raise AssertionError("never stuck: the run does not come to rest")
@@ -81,8 +82,7 @@ class World:
                 raise
 
     def _warn(self, message, *arguments):
-        self.warnings.append(message % arguments)
-        self.note("log", self.warnings[-1])
+        self.note("log", message % arguments)
 
 
 def _reraise(*_):
