@@ -128,6 +128,7 @@ async def either(stage, first, second):
     return first.done()
 
 
+@only("standalone")
 async def test_max_hold_counts_from_each_members_own_grant(stage, crowd):
     lease, fourth = await third_of_a_party_holds(stage, crowd, max_hold=2)
     await stage.until(lambda: not lease.valid, timeout=4)

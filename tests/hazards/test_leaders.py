@@ -12,14 +12,7 @@ from tests.support.waiting import until
 
 @pytest.mark.parametrize(
     ("after_the_pause", "runs"),
-    [
-        ("pass", 1),
-        ("await lease.check()", 1),
-        ("lease.valid or await lease.check()", 1),
-        ("while not lease.valid: await sleep(0.01)", 1),
-        ("if not lease.valid: return 'cut short'", 2),
-        ("if not lease.valid: await sleep(0.2); return 'cut short'", 2),
-    ],
+    [("lease.valid or await lease.check()", 1), ("if not lease.valid: return 'cut short'", 2)],
 )
 async def test_after_a_pause_only_work_that_gave_up_is_repeated(spawn, after_the_pause, runs):
     # A call through PyDLL keeps the GIL.

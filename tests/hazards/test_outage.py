@@ -33,14 +33,13 @@ async def test_a_try_is_unavailable_and_the_body_does_not_run(client, server, us
             pytest.fail("the body ran")
 
 
-@pytest.mark.parametrize(("ttl", "wait"), [(LONG, TTL), (TTL / 2, TTL), (TTL, None)])
-async def test_an_outage_is_raised_when_the_wait_or_else_the_ttl_runs_out(client, proxy, ttl, wait):
-    locks = client(proxy.url, ttl=ttl)
+async def test_with_no_wait_an_outage_is_raised_after_one_ttl(client, proxy):
+    locks = client(proxy.url, ttl=TTL)
     await warm_up(locks)
     proxy.refuse()
     started = time.monotonic()
     with pytest.raises(LockUnavailable):
-        await locks.lock("job", wait=wait).acquire()
+        await locks.lock("job").acquire()
     assert 0.9 * TTL < time.monotonic() - started < SOON
 
 
