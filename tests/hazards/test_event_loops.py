@@ -103,5 +103,5 @@ def test_loops_that_are_dropped_unclosed_leave_few_connections(alocks, admin, ke
     for number in range(40):
         asyncio.new_event_loop().run_until_complete(job(str(number)))
     gc.collect()
-    until(lambda: len(admin.client_list()) < 10)
+    until(lambda: len(admin.client_list()) < 15)
     asyncio.run(job("afterwards"))

@@ -21,6 +21,14 @@ async def test_a_handler_at_any_point_of_a_with_statement(python, scenario, thre
     assert "Traceback" not in child.stderr
 
 
+@pytest.mark.parametrize("scenario", ["raising", "releasing", "closing"])
+async def test_a_handler_at_any_point_in_the_memory_store(python, scenario):
+    source = "import os, runpy; os.environ['REDLATCH_URL'] = 'memory://'; runpy.run_module(%r, run_name='__main__')"
+    child = python("-c", source % "tests.hazards.alarms", scenario, SEED, 3)
+    assert await child.finish(50) == ["unharmed"]
+    assert "Traceback" not in child.stderr
+
+
 async def waiting_child(python, rival, handler):
     """It holds "own", and waits for "job" until its handler for SIGTERM does something."""
     source = f"""

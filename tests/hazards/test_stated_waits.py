@@ -80,8 +80,11 @@ async def test_a_wait_bounds_the_call_on_a_frozen_server(client, server, rival):
     assert await rival.multi(["a", "b", "c"]).acquire(timeout=SOON)
 
 
-async def test_a_blocked_event_loop_does_not_turn_busy_into_an_outage(locks, rival):
+async def test_a_blocked_event_loop_does_not_turn_busy_into_an_outage(open_on, proxy, locks, rival):
     locks.lock("job").acquire()
-    waiter = await join_queue(rival, rival.lock("job"), timeout=0.2)
-    time.sleep(0.8)
+    alocks = open_on("asyncio", proxy.url)
+    await warm_up(alocks)
+    proxy.delay(0.01)
+    waiter = await join_queue(rival, alocks.lock("job"), timeout=0.4)
+    time.sleep(1)
     assert await waiter is None

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, ParamSpec, Self, TypeVar, Unpack
 
 from .._core import acquiring, holding, recipes
 from .._core.engine import Engine
-from .._core.hold import TAKEN, Hold
+from .._core.hold import TAKEN, TAKING, Hold
 from .._core.once import once
 from .._core.options import Duration, Spec, lock_name, seconds, wait_for, waiting_time
 from .._core.templates import NameTemplate
@@ -124,7 +124,7 @@ class Lock(BaseLock):
             raise
 
     async def __aenter__(self) -> Lease:
-        hold, stream = self._block_hold(), enclosing_stream(sys._getframe().f_back)
+        hold, stream = self._block_hold(), enclosing_stream(sys._getframe(1))
         lease = await self._take(hold, self._spec.wait)
         if lease is None:
             raise self._busy()
@@ -133,7 +133,7 @@ class Lock(BaseLock):
         return lease
 
     async def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
-        if hold is None or not hold.claims:
+        if hold is None or hold.phase is TAKING:
             hold = self._hold_to_leave()
         cancellation, hold.interrupt = hold.interrupt, None
         hold.exit = always  # the exit was not skipped, though what was called for it is gone by now

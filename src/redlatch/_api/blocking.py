@@ -106,7 +106,7 @@ class Lock(BaseLock):
         return lease
 
     def _leave(self, hold: Hold | None, error_type: type[BaseException] | None, *_: object) -> None:
-        if hold is None or not hold.claims:
+        if hold is None or hold.phase is TAKING:
             hold = self._hold_to_leave()
         if hold.engine.pid != os.getpid() or (hold.phase is not TAKEN and hold.lost is None):
             return

@@ -35,8 +35,8 @@ class ExitMethod:
     def __get__(self, lock: Any, owner: type | None = None) -> Callable[..., Any]:
         if lock is None:
             return lambda lock, *exc_info: self._leave(lock, None, *exc_info)
-        caller = sys._getframe().f_back
-        if caller is None or caller.f_code.co_code[caller.f_lasti] not in WITH:
+        caller = sys._getframe(1)
+        if caller.f_code.co_code[caller.f_lasti] not in WITH:
             return partial(self._leave, lock, None)
         hold = entering.hold = Hold(lock._names, lock._spec)
         # A partial has no frame, so no traceback can keep it alive after the block.

@@ -35,7 +35,8 @@ async def acquire(hold: Hold, seconds: float | None) -> bool:
             steps = _take_again(hold, wait)
         else:
             steps = take(hold, names[0], wait)
-        got = await (within(wait.deadline, OVERRUN, steps) if connected and seconds and seconds != NEVER else steps)
+        bounded = connected and seconds and seconds != NEVER
+        got = await (within(wait.deadline, OVERRUN, wait.name, steps) if bounded else steps)
     except BaseException as error:
         hold.drop()
         if isinstance(error, LockError):

@@ -4,6 +4,8 @@ ASKING -> QUEUED            someone else has the name
 ASKING, QUEUED -> HELD      granted
 HELD -> LOST                by the store's word or the core's. The name may still be taken.
 any -> ENDED                released or given up, or lost and no longer taken
+
+A signal handler's exception can cut an event short. So each step can be repeated, and the next event shows the gap.
 """
 
 from enum import Enum, auto
@@ -18,6 +20,7 @@ from .options import Spec
 FIXED_LEASE_ENDED = "its fixed ttl ran out"
 CLIENT_CLOSED = "its client was closed"
 LEADER_STOPPED = "the leader was stopped"
+NEWS_MISSED = "a signal handler interrupted the news of what happened to it"
 
 
 class State(Enum):
@@ -104,6 +107,8 @@ class Claim(Events):
             self.valid_until, self.failure = valid_until, None
             if self.signals:
                 self.announce()
+        else:
+            self.lose(NEWS_MISSED)
 
     def failed(self, failure: Failure) -> None:
         self.failure = failure
@@ -115,11 +120,12 @@ class Claim(Events):
         self.lose(reason)
 
     def ended(self) -> None:
-        self.valid_until, self.state = 0.0, ENDED
+        self.lose(NEWS_MISSED)
+        self.state = ENDED
 
     def lose(self, reason: str, tell: bool = True) -> None:
         """Final. The name is left taken until its holder lets go or it expires: the work may still be running."""
-        if self.state is HELD:
+        if self.state is not ENDED:
             self.valid_until, self.state = 0.0, LOST
             self.store.abandon(self.handle)
             for hold in self.holds:

@@ -35,7 +35,7 @@ class Gate:
         wait = Wait(self.name, seconds)
         if seconds == 0:
             return not await self.act(engine, "peek", wait)
-        return await within(wait.deadline if engine.prepared else NEVER, OVERRUN, self._queue(engine, wait))
+        return await within(wait.deadline if engine.prepared else NEVER, OVERRUN, self.name, self._queue(engine, wait))
 
     async def _queue(self, engine: Engine, wait: Wait) -> bool:
         if not await self.act(engine, "join", wait):

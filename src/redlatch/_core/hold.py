@@ -11,7 +11,7 @@ from .._runtime.owner import Mark, current_owner, outlives_exit
 from .._runtime.signal import ignore
 from ..errors import LockLost
 from ..records import Event, EventType
-from .claim import CLIENT_CLOSED, ENDED, FIXED_LEASE_ENDED, LEADER_STOPPED, Claim
+from .claim import CLIENT_CLOSED, ENDED, FIXED_LEASE_ENDED, HELD, LEADER_STOPPED, Claim
 from .engine import Engine
 from .options import Spec
 
@@ -92,7 +92,8 @@ class Hold:
             return
         self.lost = reason
         for claim in self.claims:
-            claim.lose(reason)
+            if claim.state is HELD:
+                claim.lose(reason)
         if not tell:
             return
         if self.interrupt is not None:

@@ -10,7 +10,7 @@ from .._runtime import clock
 from .._runtime.logs import log
 from .._runtime.signal import Signal, Steps
 from ..errors import LockNotOwned, LockUnavailable
-from .claim import HELD
+from .claim import HELD, NEWS_MISSED
 from .hold import TAKEN, Hold
 
 T = TypeVar("T")
@@ -37,7 +37,7 @@ async def confirm(hold: Hold) -> None:
         if not lapsed:
             return
         if lapsed[0].state is not HELD:
-            hold.lose("a signal handler interrupted the news of its loss", tell=True)
+            hold.lose(NEWS_MISSED, tell=True)
             continue
         news = lapsed[0].changed()
         hold.engine.store.confirm([claim.handle for claim in lapsed])

@@ -18,7 +18,7 @@ from .clock import NEVER
 from .eagerness import Eagerness
 from .logs import log
 from .reactor import Reactor, Stream, shielded
-from .signal import Steps, ignore
+from .signal import Steps
 from .socket_thread import SocketThread
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ class LoopReactor(Reactor):
 
     def __init__(self) -> None:
         super().__init__()
-        self.on_loop_collected: Callable[[], object] = ignore
+        self.on_loop_collected: Callable[[], object] | None = None  # closes the connections
         self.loop_ref = weakref.ref(asyncio.get_running_loop(), self._loop_collected)
         self._socket_thread: SocketThread | None = None
         self._moving = threading.Lock()
@@ -52,6 +52,7 @@ class LoopReactor(Reactor):
         self._woken: set[asyncio.Future[None]] = set()
         self._eagerness = Eagerness()
         self._arrivals: deque[Callable[[], object]] = deque()
+        self._results: deque[Callable[[], object]] = deque()  # of offloaded work
 
     @property
     def loop(self) -> asyncio.AbstractEventLoop:
@@ -64,8 +65,10 @@ class LoopReactor(Reactor):
     def _loop_collected(self, reference: object) -> None:
         if self._moving.acquire(blocking=False):
             try:
-                if reference is self.loop_ref:
+                if reference is self.loop_ref and self.on_loop_collected is not None:
                     self.on_loop_collected()
+                    # A connection that was opened too late for the loop is closed as it is handed over.
+                    self._take_results()
             finally:
                 self._moving.release()
 
@@ -187,7 +190,12 @@ class LoopReactor(Reactor):
                 self._arm(self._next_timer())
 
     def _deliver(self, done: Callable[[Any], object], result: object) -> None:
-        self.post(partial(done, result))
+        self._results.append(partial(done, result))
+        self.post(self._take_results)
+
+    def _take_results(self) -> None:
+        while self._results:
+            self._results.popleft()()
 
     def post(self, callback: Callable[[], object]) -> None:
         self._arrivals.append(callback)

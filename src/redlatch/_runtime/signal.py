@@ -84,7 +84,7 @@ class Turns:
 
 
 @types.coroutine
-def within(deadline: float, overrun: float, steps: Steps[T]) -> Generator[Signal, None, T]:
+def within(deadline: float, overrun: float, name: str, steps: Steps[T]) -> Generator[Signal, None, T]:
     """Await steps, but raise LockUnavailable if they still wait `overrun` after the deadline, our own pauses aside."""
     limit = deadline + overrun
     try:
@@ -100,7 +100,7 @@ def within(deadline: float, overrun: float, steps: Steps[T]) -> Generator[Signal
                 if signal.done or wanted <= max(due, moment):
                     break
                 if moment >= limit:
-                    raise LockUnavailable("the wait ran out while the store gave no answer")
+                    raise LockUnavailable(f"the wait for {name!r} ran out while its server gave no answer")
     except StopIteration as stop:
         result: T = stop.value
         return result

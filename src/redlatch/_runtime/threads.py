@@ -73,6 +73,9 @@ class ThreadReactor(Reactor):
             result: T = stop.value
             return result
         except BaseException:
+            # From Python 3.14, a signal handler can raise between taking a mutex and entering its `with` block.
+            while self._mutex._is_owned():
+                self._mutex.release()
             with self._mutex:
                 steps.close()
             raise

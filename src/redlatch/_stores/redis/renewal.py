@@ -130,17 +130,28 @@ class KeptRequest(Request, Handle):
         if self.state is WAITING:
             self.terms.watchdog.wheel.schedule(self, min(moment + FIRST_VISIT, self._renew_at))
         self.token, self.state = token, HELD
-        self.events.granted(self.id, token, self.valid_until)
+        try:
+            self.events.granted(self.id, token, self.valid_until)
+        except BaseException:
+            # A signal handler's. Nothing else would say it again, and the grant would be renewed for nobody.
+            self.events.granted(self.id, token, self.valid_until)
+            raise
 
     def busy(self, retry: float, recovering: float) -> None:
         if self.state not in WANTING:
             return
         self.in_flight = self.trying_since = self.failure = None
-        self.state = WAITING if self.beat else REFUSED
         if self.beat:
+            self.state = WAITING
             self.terms.watchdog.wheel.schedule_after(self, 0.0 if self.stale else retry)
         self.stale = False
         self.events.queued(clock.now() + recovering if recovering else None)
+        self._end_try()
+
+    def _end_try(self) -> None:
+        # Only once the core has heard, so that it is asked again if a signal handler's exception comes between.
+        if self.state in WANTING and not self.beat:
+            self.state = REFUSED
 
     def confirmed(self, sent: float, vouched: float) -> None:
         if self.state is not HELD:
@@ -162,13 +173,10 @@ class KeptRequest(Request, Handle):
             self.recheck()
 
     def failed(self, failure: Failure) -> None:
-        if self.state in WANTING and not self.beat:
-            self.state = REFUSED
-        elif self.state in WANTING or self.state is HELD:
+        if self.state in WANTING or self.state is HELD:
             self._try_again(failure)
-        else:
-            return
-        self.events.failed(failure)
+            self.events.failed(failure)
+            self._end_try()
 
     def _try_again(self, failure: Failure) -> None:
         self.failure, self.in_flight, self.stale = failure, None, False
@@ -198,8 +206,8 @@ class KeptRequest(Request, Handle):
             self.terms.watchdog.wheel.schedule(self, self.expires + self.terms.window / 20 + RETRY)
 
     def lose(self, reason: str) -> None:
-        self.abandon()
         self.events.lost(reason)
+        self.abandon()
 
     def next_action(self, moment: float) -> tuple[Action, float]:
         """What the watchdog must do now, and when it must look again. This changes nothing."""
