@@ -14,7 +14,7 @@ MOST_COMMANDS = 25_000  # in one script, where a single one for all would need s
 CHILD = """
 import asyncio, sys, redlatch.asyncio
 async def main():
-    locks = redlatch.asyncio.connect(sys.argv[1], grace=0, ttl=float(sys.argv[2]))
+    locks = redlatch.asyncio.connect(sys.argv[1], grace=0, ttl=float(sys.argv[2]), order_within=0)
     tasks = [asyncio.create_task(({}).acquire()) for number in range({})]
     await asyncio.sleep(600)
 asyncio.run(main())

@@ -115,12 +115,8 @@ class BaseLock:
 
     def _block_hold(self) -> Hold:
         hold, entering.hold = entering.hold, None
-        if (
-            hold is None
-            or hold.names is not self._names
-            or hold.spec is not self._spec
-            or not (hold.exit and hold.exit())
-        ):
+        # What an interrupted `with` statement left, or another lock's, is not for this block.
+        if not (hold and hold.names is self._names and hold.spec is self._spec and hold.exit and hold.exit()):
             hold = Hold(self._names, self._spec)
             hold.exit = always
         return hold

@@ -57,17 +57,8 @@ class Spec:
         ttl = min(self.ask.ttl if ttl is None else seconds("ttl", ttl), most)
         ask = Ask(self.ask.share, ttl, None if grace is None else grace_period(grace), not renew)
         wait = None if wait is None else waiting_time("wait", wait)
-        return Spec(
-            self.kind,
-            ask,
-            self.reentrant,
-            wait,
-            least,
-            most,
-            most if renew else ttl,
-            on_lost,
-            get("await_release", True),
-        )
+        longest, await_release = most if renew else ttl, get("await_release", True)
+        return Spec(self.kind, ask, self.reentrant, wait, least, most, longest, on_lost, await_release)
 
 
 def refuse_unknown(options: Iterable[str]) -> None:
