@@ -60,7 +60,8 @@ def test_it_probes_every_command_that_the_scripts_use():
         path.read_text() for path in Path(redlatch.__file__).with_name("_stores").glob("redis/lua/**/*.lua")
     )
     used = set(re.findall(r"call\('([A-Z]+)'", scripts))
-    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == {"INFO", "OBJECT"}
+    optional = {"INFO", "OBJECT", "COMMAND"}
+    assert used - {command[0] for command in probe.COMMANDS} - {"PUBLISH", "SPUBLISH", "PUBSUB"} == optional
 
 
 def test_allkeys_eviction_earns_a_warning():

@@ -97,10 +97,10 @@ async def _wait_in_queue(claim: Claim, wait: Wait) -> bool:
     while claim.state in WAITING:
         if claim.failure is not None:
             limit = wait.sit_out(claim.failure, unless_stated=claim.spec.ask.ttl)
-        elif clock.now() >= wait.deadline:
+        elif clock.now() >= (limit := wait.last_moment(claim.paused_until)):
             return False
         else:
-            limit, wait.failing_since = wait.deadline, None
+            wait.failing_since = None
             if claim.paused_until is not None:
                 wait.say_once("pause", str(_recovering(claim.name, claim.paused_until)))
         claim.signals = ()

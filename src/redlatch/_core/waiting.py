@@ -18,6 +18,8 @@ T = TypeVar("T")
 RETRY = 0.05
 # How far a call may run past its wait, for the answer that tells a busy lock from an outage.
 OVERRUN = 0.4
+# A wait as long as `grace` starts just before the pause that it meets, and so would end just before it too.
+PAUSE_SLACK = 0.18
 
 
 class Wait:
@@ -44,6 +46,11 @@ class Wait:
         if self.stated:
             self.say_once("outage", f"Waiting for {self.name!r} until its store is back: {failure.message}")
         return limit
+
+    def last_moment(self, paused_until: float | None) -> float:
+        if paused_until is None or self.deadline == self.started or paused_until > self.deadline + PAUSE_SLACK:
+            return self.deadline
+        return max(self.deadline, paused_until + PAUSE_SLACK)
 
     def say_once(self, topic: str, message: str) -> None:
         """Only a wait with no limit needs explaining. Any other ends in an error that does so."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..._port import Ask, CountdownAction, Events, Failure, Feature, Load, Released, Store
 from ..._runtime import clock
-from ..._runtime.signal import Turns
+from ..._runtime.signal import LOOK_AGAIN, Turns
 from ...records import Status
 from .commands import encode_commands
 from .renewal import FIRST_VISIT, HELD, RETRY, KeptRequest, Terms, Watchdog
@@ -127,7 +127,7 @@ class RedisStore(Store[KeptRequest]):
     async def execute(self, handles: Sequence[KeptRequest], commands: Sequence[Sequence[bytes]]) -> list[Any] | None:
         # Redis remembers only a lease's last batch, to answer a repeat of it, so they go one at a time.
         while (turns := self._executing.get(handles[0])) is not None:
-            await turns.wait()
+            await turns.wait(clock.now() + LOOK_AGAIN)
         if any(request.state is not HELD for request in handles):
             return None
         turns = Turns()
