@@ -35,6 +35,7 @@ async def test_acquire_says_why_and_works_once_there_is_room(client, server, adm
         await warm_up(locks)
     fill(admin)
     for lock in (locks.lock("a"), locks.semaphore("b", 2), locks.multi(["c", "d"])):
+        await asyncio.sleep(0.3)  # so that a sweep is due
         with pytest.raises(LockUnavailable, match="maxmemory"):
             await soon(lock.acquire())
     admin.config_set("maxmemory", 0)

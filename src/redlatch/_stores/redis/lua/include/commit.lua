@@ -20,16 +20,16 @@ local function sweep()
     end
     cursor, count, budget = page[1], 512, budget - count / 2
   until cursor == '0' or found == 0 or budget < 0
-  call('HDEL', STATE, '#sweep')
-  if cursor ~= '0' then call('HSET', STATE, '#sweep', cursor) end
+  return cursor ~= first and cursor
 end
 
 -- Deletions come first: a full server refuses only a script's first write, and only if that needs memory.
 -- A lock key is written once and last: in a slot that is being moved, a deleted key is out of reach.
 local function commit()
-  if token - token % SWEEP_EVERY > first_token then sweep() end
+  local swept_to = token - token % SWEEP_EVERY > first_token and sweep()
   local gone, saved = {}, {}
   if token ~= first_token then saved = {'#token', format('%d', token)} end
+  if swept_to then saved[3], saved[4] = '#sweep', swept_to end
   for id in pairs(unsaved) do
     local r, n = requests[id], #saved
     if r then
