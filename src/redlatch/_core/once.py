@@ -62,6 +62,8 @@ async def once(face: Face, name: str, compute: Callable[[], Any], keep: float, s
         await face.run(
             lambda _: while_held(hold, lambda: hold.engine.store.publish(hold.claims[0].handle, result, keep))
         )
+        # Others look for the result before the lock, so nobody can tell when the release lands.
+        hold.spec = replace(hold.spec, await_release=False)
         return result
 
     if (stored := await face.run(fetch)) is None:

@@ -6,8 +6,10 @@ for i, section in ipairs({'server', 'replication', 'stats', 'commandstats'}) do
 end
 local info = table.concat(sections)
 
+-- A plain search is many times quicker than a pattern.
 local function field(label)
-  return string.match(info, '\n' .. label .. ':([^\r]*)') or false
+  local _, last = string.find(info, '\n' .. label .. ':', 1, true)
+  return last and string.match(info, '^[^\r]*', last + 1) or false
 end
 
 local function unless_zero(id)
@@ -15,7 +17,7 @@ local function unless_zero(id)
 end
 
 local function calls(command)
-  return (string.match(info, '\ncmdstat_' .. command .. ':calls=(%d+)') or 0) + 0
+  return (string.match(field('cmdstat_' .. command) or '', '^calls=(%d+)') or 0) + 0
 end
 
 if field('role') == 'slave' then return redis.error_reply('READONLY it is a replica') end
@@ -35,7 +37,7 @@ local UNDATED = -1
 local disturbances = calls('flushall') + calls('flushdb') + calls('swapdb') + calls('restore') + calls('debug')
   + calls('script|flush') + (field('evicted_scripts') or 0)
 local started = UNDATED
-if shows_promotions and not server.parent and field('uptime_in_seconds') and string.find(info, '\ncmdstat_')
+if shows_promotions and not server.parent and field('uptime_in_seconds') and string.find(info, '\ncmdstat_', 1, true)
   and disturbances == 0 then
   started = math.min((time[1] - field('uptime_in_seconds') + 1) * 1000, now)
 end
