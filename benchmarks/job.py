@@ -19,6 +19,7 @@ class Job:
     threads: int = 1
     tasks: int = 0  # any at all means the asyncio face
     await_release: bool = True  # an option of redlatch alone
+    polls: bool = True  # for quick replies, as redlatch does by default
     size: int = 0  # names in a multi-lock, locks held, or leases already on the name
 
     hot: bool = False  # everyone wants one name

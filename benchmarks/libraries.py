@@ -43,7 +43,10 @@ def members(name, job):
 
 def redlatch_client(job):
     import redlatch
+    from redlatch._runtime import eagerness
 
+    if not job.polls:
+        eagerness.Eagerness.asked = lambda self: False
     face = redlatch.asyncio if job.tasks else redlatch
     target = job.urls if job.topology == "redlock" else job.urls[0]
     return face.connect(target, **({"prefix": f"{job.tag}:"} if job.cold else {}))

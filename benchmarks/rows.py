@@ -41,8 +41,10 @@ def outsider(name, work, **job):
 
 HEADLINE = [
     headline("thread", "One thread, fresh names", beside(PY, PRL, f"{PRL}, renewed", POTTERY), times(2, PY)),
+    headline("thread-unpolled", "The same, without polling for quick replies", beside(PY, polls=False)),
     headline("threads", "32 threads, own names", beside(PY, PRL, threads=32), times(2, PY)),
     headline("task", "asyncio, one task", beside(PY, tasks=1), times(2, PY)),
+    headline("task-unpolled", "The same, without polling for quick replies", beside(PY, tasks=1, polls=False)),
     headline(
         "turns",
         "8 processes, one name, 1 ms inside and 1 ms outside",

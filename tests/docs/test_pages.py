@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import time
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -28,6 +29,15 @@ def test_python_blocks_run(page, server, tmp_path):
     assert run.returncode == 0, run.stderr
     # Threads, callbacks and exit handlers fail without changing the exit status.
     assert "Traceback (most recent call last)" not in run.stderr, run.stderr
+
+
+@pytest.mark.parametrize("age", [0, *(pytest.param(age, marks=pytest.mark.extended) for age in (3, 7))])
+def test_the_readme_example_works_on_a_server_that_has_just_started(server, age):
+    time.sleep(age)
+    example, environment = python_blocks(PAGES[0])[0].code, os.environ | {"REDLATCH_URL": server.url}
+    environment.pop("REDLATCH_GRACE", None)
+    run = subprocess.run([sys.executable, "-c", example], env=environment, capture_output=True, text=True)
+    assert run.stdout.strip().isdigit(), run.stderr
 
 
 @each([page for page in PAGES if any(block.quotes for block in python_blocks(page))])
