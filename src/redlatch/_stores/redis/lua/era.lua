@@ -73,10 +73,21 @@ elseif not ours then
 end
 if verdict == 'unbroken' and dating == 'misdated' and dated_era == era then verdict = 'misdated' end
 
+-- A snapshot that is loaded in place does not reach the replicas. Later writes on top of their newer records would
+-- leave those at odds with each other, so they get all of ours. The index is then built again.
+local function write_anew()
+  local fields = call('HGETALL', STATE)
+  call('UNLINK', STATE, INDEX)
+  for i = 1, #fields, 1000 do call('HSET', STATE, unpack(fields, i, math.min(i + 999, #fields))) end
+end
+
 local settles = verdict == 'unbroken' or (verdict == dating and signature == dated_signature)
 if settles and not only_looks then
   call('HDEL', STATE, '#blind') -- lets the writes below through on a full server
   if verdict == 'missing' then call('UNLINK', STATE, INDEX) end
+  if (verdict == 'reloaded' or verdict == 'rolled back') and server.process and field('connected_slaves') ~= '0' then
+    write_anew()
+  end
 
   if verdict ~= 'unbroken' then
     if date == UNDATED or (started == UNDATED and not clustered) then date = now end

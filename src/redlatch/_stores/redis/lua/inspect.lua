@@ -1,4 +1,4 @@
--- Reads and never writes, so that looking cannot start an era.
+-- Changes no record, so that looking cannot start an era.
 -- KEYS: the slot's own, and for "name" and "load" the lock key
 -- ARGV: the caller; id_prefix; "name", "load" or "scan"; for "scan" a cursor and a pattern of lock keys
 -- Reply: a description; {exclusive?, shared weight}; or {cursor, descriptions...}
@@ -48,5 +48,5 @@ end
 
 local used = name.used
 for _, id in ipairs(members(name, 'H', nil, format('%016d', now))) do used = used - request(id).weight end
-local exclusive = foreign(name) or (name.sole ~= '' and ends(request(name.sole)) >= now)
+local exclusive = foreign(name) or (name.sole ~= '' and request(name.sole) and ends(request(name.sole)) >= now)
 return {exclusive and 1 or 0, used}

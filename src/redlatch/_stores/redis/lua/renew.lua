@@ -24,7 +24,7 @@ local function renew(key, text)
   local name = open(key, id)
   local r = request(id)
   if r and r.token > 0 then
-    if not intact(name) then return false end
+    if not intact(name) or (r.mode == 'x' and name.sole ~= id) then return false end
     if r.serial > SERIAL then return true end
     set_deadline(name, r, now + ttl)
   else

@@ -13,7 +13,7 @@ local function enter(name, r, sign)
   if r.token == 0 then
     name.waiting = name.waiting + sign
   elseif r.mode == 'x' then
-    name.sole, name.remirror = sign > 0 and r.id or '', true
+    if sign > 0 or name.sole == r.id then name.sole, name.remirror = sign > 0 and r.id or '', true end
   else
     name.used, name.remirror = name.used + sign * r.weight, true
   end
@@ -74,6 +74,7 @@ end
 local function open(key, id)
   local name = load_name(key)
   if not name.opened then
+    if name.sole ~= '' and not request(name.sole) then name.sole, name.changed = '', true end
     name.opened, name.value = true, redis.pcall('GET', key)
     name.mirrored = mirrors(name, name.value)
     name.foreign = name.value and not name.mirrored

@@ -49,11 +49,16 @@ local function index(name, r, present)
   if present then call('ZADD', INDEX, '0', member) else call('ZREM', INDEX, member) end
 end
 
+-- A member that has outlived its record would fail every script on the name for good, so it is dropped.
 local function members(name, section, count, below)
-  local start = name.at .. section
+  local start, ids = name.at .. section, {}
   local found = call('ZRANGEBYLEX', INDEX, '[' .. start, '(' .. start .. (below or '~'), 'LIMIT', '0', count or '-1')
-  for i = 1, #found do found[i] = string.sub(found[i], #start + 17) end
-  return found
+  for i = 1, #found do
+    local r = request(string.sub(found[i], #start + 17))
+    if r and (r.token > 0) == (section == 'H') then ids[#ids + 1] = r.id else call('ZREM', INDEX, found[i]) end
+  end
+  if found[1] and not ids[1] then return members(name, section, count, below) end
+  return ids
 end
 
 -- Ids begin with a digest of the key prefix, which tells our values on a lock key from anyone else's.
