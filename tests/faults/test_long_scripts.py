@@ -11,6 +11,13 @@ from tests.support.waiting import until
 STATE = "lock:~redlatch:0:state"
 MANY = 12_000
 MOST_COMMANDS = 25_000  # in one script, where a single one for all would need several for each of MANY
+COUNT_SUBSCRIBED = """
+local fields, count = redis.call('HGETALL', KEYS[1]), 0
+for i = 1, #fields, 2 do
+  if string.sub(fields[i], 1, 1) == 'r' and select(9, cmsgpack.unpack(fields[i + 1])) == 'p' then count = count + 1 end
+end
+return count
+"""
 CHILD = """
 import asyncio, sys, redlatch.asyncio
 async def main():
@@ -41,12 +48,7 @@ def commands(admin):
 
 def test_a_release_does_not_clear_away_a_whole_dead_queue_and_a_try_still_gets_through(server, admin, locks):
     lease = locks.lock("a").acquire()
-    kill_after(
-        server,
-        "locks.lock('a')",
-        600,
-        lambda: len(waiting := admin.hvals(STATE)) > MANY and all(b"\xa1-" not in record[:40] for record in waiting),
-    )
+    kill_after(server, "locks.lock('a')", 600, lambda: admin.eval(COUNT_SUBSCRIBED, 1, STATE) == MANY)
     until(lambda: len(admin.pubsub_channels()) == 1)
     before = commands(admin)
     lease.release()
