@@ -68,7 +68,9 @@ class NoInfo(Arena):
 class Allkeys(Arena):
     def __init__(self):
         # At random, because LRU would hardly ever choose records that are as busy as ours.
-        super().__init__(testing.server("maxmemory-policy allkeys-random", "maxmemory 3mb", host=_hosts(1)[0]))
+        # Valkey's usual backlog for replicas would fill the server by itself.
+        config = "maxmemory-policy allkeys-random", "maxmemory 3mb", "repl-backlog-size 64kb"
+        super().__init__(testing.server(*config, host=_hosts(1)[0]))
 
 
 class Redlock(Arena):
