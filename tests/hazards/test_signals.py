@@ -5,6 +5,7 @@ import signal
 
 import pytest
 
+from redlatch._stores.redis.transport.topology import Topology
 from tests.hazards.children import program
 from tests.hazards.steps import LONG, all_free, queued, soon
 
@@ -91,3 +92,22 @@ async def test_ctrl_c_frees_the_lock(spawn, rival):
     child.signal(signal.SIGINT)
     assert await child.line() == "interrupted"
     await all_free(rival)
+
+
+def test_a_handler_that_cuts_a_refusal_short_loses_nobody_elses_call(server, locks, monkeypatch):
+    """The call is refused with NOSCRIPT, and the interrupted thread is the one that reads for all."""
+    locks.lock("warm").acquire().release()
+    with server.redis() as admin:
+        admin.script_flush()
+    on_failure, seen = Topology.on_failure, []
+
+    def interrupted(self, link, call, failure):
+        seen.append(call)
+        if len(seen) == 1:
+            raise KeyboardInterrupt
+        on_failure(self, link, call, failure)
+
+    monkeypatch.setattr(Topology, "on_failure", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        locks.lock("a").acquire()
+    assert seen.count(seen[0]) > 1

@@ -147,12 +147,22 @@ class SocketLink(Link):
             elif not expecting:
                 self.close(f"it sent {reply!r} unasked")
             elif type(reply) is ReplyError:
-                self._owner.on_failure(self, expecting.popleft(), _refusal(self.endpoint, str(reply)))
+                self._refuse(expecting[0], _refusal(self.endpoint, str(reply)))
             else:
                 # Left in place until answered: if a signal handler raises meanwhile, it is sent again.
                 expecting[0].answer(reply)
                 if expecting:
                     expecting.popleft()
+
+    def _refuse(self, call: Call, failure: Failure) -> None:
+        # It cannot be left in place, since a refusal may close this link, and so fail what is there.
+        try:
+            del self.expecting[0]
+            self._owner.on_failure(self, call, failure)
+        except BaseException:
+            if call not in self.expecting:
+                self.expecting.appendleft(call)
+            raise
 
     def check_silence(self, patience: float) -> None:
         """Act on how long Redis has owed a reply, not counting our own pauses."""
