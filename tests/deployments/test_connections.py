@@ -13,6 +13,7 @@ from redis.credentials import CredentialProvider
 from redlatch import LockUnavailable, testing
 from redlatch._stores.redis.transport.connecting import connect as open_socket
 from redlatch._stores.redis.transport.targets import parse_targets
+from redlatch.testing import _binary
 from tests.support.tls import tls_server
 from tests.support.waiting import until
 
@@ -212,6 +213,8 @@ def test_a_server_that_is_busy_during_the_login_is_waited_out(connect):
 
 
 def test_a_loading_server_is_not_ready():
+    if _binary.major_version(_binary.find()) < 7:
+        pytest.skip("it cannot be made to answer often while it loads")
     with testing.server("key-load-delay 1000", "loading-process-events-interval-bytes 1024") as node:
         with node.redis() as admin:
             admin.mset({number: os.urandom(500) for number in range(5000)})

@@ -8,6 +8,7 @@ import pytest
 
 from redlatch import LockUnavailable
 from redlatch.diagnostics import diagnose
+from redlatch.testing import _binary
 from tests.faults.losses import command, small_cluster
 from tests.faults.scene import NAMES, Scene, attempt
 from tests.support.waiting import until
@@ -44,6 +45,8 @@ def test_a_primary_whose_successor_has_gone_silent_needs_a_majority(form, primar
 
 
 def test_a_replica_that_has_been_written_off_is_still_asked(form):
+    if _binary.major_version(_binary.find()) < 7:
+        pytest.skip("its lone primary never writes a replica off")
     scene, (primary,), (replica,) = form(1, 1)
     command(primary, "CONFIG", "SET", "cluster-node-timeout", 200)
     replica.freeze()
