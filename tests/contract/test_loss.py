@@ -6,7 +6,7 @@ import pytest
 
 from redlatch import LockLost
 
-from .topologies import ON_REDIS, only
+from .topologies import HOST, ON_REDIS, only
 
 
 async def test_a_forced_release_is_told_and_spares_the_next_holder(stage, locks, rival, kind):
@@ -73,6 +73,7 @@ async def test_a_release_finds_a_loss_that_nobody_announced(stage, locks):
 
 
 @only(*ON_REDIS)
+@pytest.mark.skipif(HOST == "no-info", reason="without INFO the key may have been evicted, so it is put back")
 async def test_renewal_finds_a_deleted_key_and_does_not_put_it_back(stage, locks):
     async def scenario(kind):
         key, lost = stage.prefix + kind.name, []
