@@ -158,3 +158,12 @@ def test_a_stale_slot_that_leaves_a_node_just_restarted():
         time.sleep(2.2)
         cluster.move_slot(slot_of(NAMES["lock"]), target)
         scene.assert_outwaited(paused)
+
+
+def test_a_client_that_is_already_connected_notices_a_loaded_snapshot(server, connect):
+    holder, rival = connect(server.url, grace=2), connect(server.url, grace=2)
+    rival.lock("warm").acquire().release()
+    command(server, "SAVE")
+    lease = holder.lock("a").acquire()
+    command(server, "DEBUG", "RELOAD", "NOSAVE")
+    assert not (rival.lock("a").acquire(timeout=3) and lease.valid)

@@ -9,6 +9,7 @@ from tests.faults.losses import age, command, follow, starve
 from tests.faults.scene import Scene, attempt
 from tests.support.imitations import NO_INFO, TRAITS, imitate
 from tests.support.proxy import Proxy
+from tests.support.waiting import until
 
 
 @pytest.fixture
@@ -75,3 +76,20 @@ def test_a_server_with_no_identity_is_refused_with_the_cure(server, connect, mon
             lock.acquire()
     assert locks.statuses() == []
     assert connect(server.url, grace=0).lock("a").acquire(blocking=False)
+
+
+def test_a_client_that_is_already_connected_notices_a_promoted_copy(stack, connect):
+    first, second = (stack.enter_context(testing.server("user app on >secret ~* &* +@all -info")) for _ in range(2))
+    follow(second, first)
+    address = stack.enter_context(Proxy(first))
+    holder, rival = (connect(f"redis://app:secret@{at.url.partition('://')[2]}", grace=3) for at in (first, address))
+    rival.lock("warm").acquire().release()
+    command(first, "SET", "last", 1)
+    until(lambda: command(second, "GET", "last"))
+    starve(second, first)
+    lease = holder.lock("a").acquire()
+    first.kill()
+    command(second, "REPLICAOF", "NO", "ONE")
+    address.point_at(second)
+    assert rival.lock("a").acquire(timeout=10)
+    assert not lease.valid
