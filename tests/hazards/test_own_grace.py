@@ -60,3 +60,10 @@ def test_bad_values_are_refused(locks, monkeypatch):
     monkeypatch.setenv("REDLATCH_DURABLE", "maybe")
     with pytest.raises(ValueError, match=r"REDLATCH_DURABLE.*'maybe'"):
         locks.lock("job").acquire()
+
+
+async def test_a_long_grace_brings_a_ttl_to_match_unless_one_is_given(client, server):
+    locks = client(server.url, ttl=1)
+    assert (await locks.lock("export", grace=2.5).acquire()).remaining > 1
+    assert (await locks.lock("short", grace=2.5, ttl=1).acquire()).remaining < 1
+    assert (await locks.lock("fixed", grace=2.5, renew=False).acquire()).remaining < 1

@@ -48,6 +48,11 @@ def test_the_commands_own_options_and_status_pass_through(manage, locks):
     assert not locks.status("manage:shell").locked
 
 
+def test_the_command_has_a_grace_of_its_own(manage):
+    assert "has just started" in finished(manage("locked --grace 600 --wait 0 check"), status=69)
+    assert "no issues" in finished(manage("locked --wait 0 check"))
+
+
 def test_an_outage_is_not_skipped(manage, server):
     server.kill()
     assert "no issues" not in finished(manage("locked --skip check"), status=69)

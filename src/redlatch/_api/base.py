@@ -268,7 +268,7 @@ class BaseClient(Generic[LockT, CountdownT, LeaderT]):
     def lock(self, name: str, **options: Unpack[LockOptions]) -> LockT:
         """An exclusive lock. Like `threading.Lock`, it is not reentrant, and threads and tasks may share it.
 
-        ttl: how long a dead holder blocks others. The client's by default.
+        ttl: how long a dead holder blocks others. By default the client's, or `grace` if that is given and longer.
         grace: the longest outage that it survives, and its wait after lost state. The client's by default.
         wait: how long `with` and `acquire` wait, also through an outage. By default, no limit while the store is up.
         renew: False makes a fixed lease, which ends after `ttl`.

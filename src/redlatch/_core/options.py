@@ -54,8 +54,11 @@ class Spec:
         most = NEVER if (given := get("max_hold")) is None else seconds("max_hold", given)
         if least > most:
             raise ValueError(f"min_hold ({least:g} s) is longer than max_hold ({most:g} s)")
-        ttl = min(self.ask.ttl if ttl is None else seconds("ttl", ttl), most)
-        ask = Ask(self.ask.share, ttl, None if grace is None else grace_period(grace), not renew)
+        grace = None if grace is None else grace_period(grace)
+        # A lease outlasts an outage only for the lesser of the two.
+        usual = max(self.ask.ttl, grace) if grace and renew else self.ask.ttl
+        ttl = min(usual if ttl is None else seconds("ttl", ttl), most)
+        ask = Ask(self.ask.share, ttl, grace, not renew)
         wait = None if wait is None else waiting_time("wait", wait)
         longest, await_release = most if renew else ttl, get("await_release", True)
         return Spec(self.kind, ask, self.reentrant, wait, least, most, longest, on_lost, await_release)

@@ -28,6 +28,7 @@ class Command(BaseCommand):
         parser.add_argument("--wait", type=float, metavar="SECONDS", help="Default: no limit, or 0 with --skip.")
         parser.add_argument("--skip", action="store_true", help="Succeed without running it if the lock is busy.")
         parser.add_argument("--min-hold", type=float, metavar="SECONDS", help="Keep the lock at least this long.")
+        parser.add_argument("--grace", type=float, metavar="SECONDS", help="The longest outage that it survives.")
         parser.add_argument("command", help="The management command to run.")
         parser.add_argument("args", nargs=argparse.REMAINDER, help="Its arguments.")
 
@@ -57,10 +58,8 @@ class Command(BaseCommand):
 
         on_lost = None if self._argv is None else end_process
         try:
-            guard = locks.guarded(
-                "{name}", skip=skip, wait=options["wait"], min_hold=options["min_hold"], on_lost=on_lost
-            )
-            guard(run)(name)
+            given = {key: options[key] for key in ("wait", "min_hold", "grace") if options[key] is not None}
+            locks.guarded("{name}", skip=skip, on_lost=on_lost, **given)(run)(name)
         except (LockError, ValueError) as error:
             if started and not isinstance(error, LockLost):
                 raise
