@@ -26,7 +26,7 @@ COMPARED = {
 def shared_options(command):
     count = click.IntRange(min=1)
     for option in (
-        click.option("--seconds", type=count, default=540, help="End a run then, and fail if it is short."),
+        click.option("--seconds", type=count, default=1200, help="End a run then, and fail if it is short."),
         click.option("--jobs", type=count, default=6, help="Runs at a time."),
         click.option("--workers", type=click.IntRange(3, MOST_WORKERS), default=4, help="Client processes in a run."),
         click.option("--namespace/--no-namespace", default=True, help="Network faults need a network namespace."),
