@@ -76,7 +76,12 @@ if verdict == 'unbroken' and dating == 'misdated' and dated_era == era then verd
 -- A snapshot that is loaded in place does not reach the replicas. Later writes on top of their newer records would
 -- leave those at odds with each other, so they get all of ours. The index is then built again.
 local function write_anew()
-  local fields = call('HGETALL', STATE)
+  local fields, cursor = {}, '0'
+  repeat
+    local page = call('HSCAN', STATE, cursor, 'COUNT', '4000')
+    for _, word in ipairs(page[2]) do fields[#fields + 1] = word end
+    cursor = page[1]
+  until cursor == '0'
   call('UNLINK', STATE, INDEX)
   for i = 1, #fields, 1000 do call('HSET', STATE, unpack(fields, i, math.min(i + 999, #fields))) end
 end
